@@ -49,6 +49,7 @@ def sample(task, passing, ratings, options):
     others = {patch: (agent, None) for patch, (agent, resolved) in passing.items() if resolved}
     order = dict.fromkeys([*ratings, *random.Random(task.instance_id).sample(list(others), len(others))])
     chosen = [(patch, *(others | ratings)[patch]) for patch in list(order)[: options.per_task]]
+    chosen = [each for each in chosen if options.rated in (None, each[2])]
     return chosen + [(task.reference.text(), REFERENCE, None)] * options.references
 
 
@@ -144,6 +145,7 @@ def main():
     parser.add_argument("log", type=Path)
     parser.add_argument("--filter", nargs="+", default=["."], help="regular expressions for the tasks' ids, in order")
     parser.add_argument("--per-task", type=int, default=8)
+    parser.add_argument("--rated", choices=["merge", "minor", "rework"], help="only the patches with this rating")
     parser.add_argument("--references", action="store_true", help="check each task's reference too")
     parser.add_argument("--checks", choices=["quick", "full"], default="quick")
     parser.add_argument("--sandbox", default="native")
