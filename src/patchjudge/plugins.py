@@ -14,7 +14,7 @@ def load_module(place: str) -> ModuleType:
     """`place` is a path that ends in `.py`, or a module that is installed or in the working directory."""
     try:
         return _from_file(Path(place).expanduser().resolve()) if place.endswith(".py") else _by_name(place)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"Cannot load {place}: {type(error).__name__}: {error}") from error
 
 

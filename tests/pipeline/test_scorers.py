@@ -1,3 +1,5 @@
+import signal
+import subprocess
 import sys
 
 import pytest
@@ -6,7 +8,7 @@ from patchjudge import pipeline
 from patchjudge.records.errors import InputError
 from patchjudge.store import Run
 from support.batches import bare_task, column, prediction
-from support.commands import patchjudge, write_rows
+from support.commands import PATCHJUDGE, patchjudge, write_rows
 from support.model_server import ModelServer, bash, say
 from support.repos import calc_row, calc_task
 from support.sandboxes import IMAGE, require
@@ -106,6 +108,23 @@ def test_a_scorer_that_fails_costs_only_its_own_score(tmp_path):
     assert (result.custom["size"].value, result.score.unscored_reason) == (7, None)
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_one_interrupt_leaves_a_scorer_that_hangs(tmp_path, stop):
+    pipeline.evaluate([bare_task()], [prediction()], out=tmp_path / "run", tests=False)
+    scorer = tmp_path / "stuck.py"
+    scorer.write_text("import time\ndef score(result):\n    print('called', flush=True)\n    time.sleep(600)\n")
+    command = [*PATCHJUDGE, "rescore", tmp_path / "run", "--scorer", scorer]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"called\n"
+            process.send_signal(stop)
+            assert process.wait(60) == 3
+        finally:
+            process.kill()
+    scorer.write_text("def score(result):\n    return 7\n")
+    assert column(pipeline.resume(tmp_path / "run"), "scorers") == [{"stuck": 7}]
+
+
 def test_rescore_adds_a_scorer_without_judging_again(tmp_path):
     pipeline.evaluate([bare_task()], [prediction()], out=tmp_path / "run", tests=False)
     (tmp_path / "length.py").write_text("def score(result):\n    return len(result.evidence.patch) > 10\n")
@@ -120,6 +139,7 @@ def test_rescore_adds_a_scorer_without_judging_again(tmp_path):
         ("def a(result): ...\ndef b(result): ...", "mine.py", "Its functions: a, b"),
         ("def a(result): ...", "mine.py:b", "has no function b"),
         ("def a(:", "mine.py", "SyntaxError"),
+        ("raise SystemExit(0)", "mine.py", "Cannot load mine.py: SystemExit"),
         ("", "absent.py", "Cannot load absent.py"),
     ],
 )

@@ -50,6 +50,15 @@ class Crew:
 
         return guard
 
+    def unless_stopped(self, work: Callable[[], T]) -> T | None:
+        """`work` may never return, so it gets a thread of its own that a stop leaves behind."""
+        answers: list[T] = []
+        thread = threading.Thread(target=self.guarded(lambda _: answers.append(work())), args=[None], daemon=True)
+        thread.start()
+        while thread.is_alive() and not self.stop.is_set():
+            thread.join(timeout=0.2)
+        return answers[0] if answers else None
+
     @contextmanager
     def holding_a_patch(self) -> Iterator[None]:
         self.capturing.add(threading.get_ident())

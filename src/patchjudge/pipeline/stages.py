@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from patchjudge import sandbox
@@ -146,8 +147,10 @@ class Stages:
                     score = Score.unscored(scorer.name, "sandbox_failed", _failure(error))
                 else:
                     shell, restoration = final if final and scorer.wants("sandbox") else (None, None)
-                    score = scorer.score(result, conversation=conversation, sandbox=shell)
-                    score = score.replace(restoration=restoration)
+                    scoring = partial(scorer.score, result, conversation=conversation, sandbox=shell)
+                    if (answer := self._crew.unless_stopped(scoring)) is None:
+                        return
+                    score = answer.replace(restoration=restoration)
                 if not (self._crew.stop.is_set() and scorer.wants("sandbox")):
                     desk.save_custom_score(id, score)
                 if score.failure is None or scorer.name not in desk.needs_scorers(id):
