@@ -53,7 +53,7 @@ def test_only_the_attempts_that_are_named_are_paid_for(tmp_path):
     pipeline.evaluate(tasks, predictions, out=tmp_path, tests=False)
     with ModelServer() as server:
         options = {"judge_model": "judge", "judge_url": server.url, "tests": False}
-        run = pipeline.evaluate(tasks, predictions, out=tmp_path, only=["b"], **options)
+        run = pipeline.evaluate(tasks[1:], predictions, out=tmp_path, subset=True, **options)
     assert column(run, "unscored_reason") == ["pending", None]
 
 

@@ -7,15 +7,18 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from patchjudge.records.settings import Settings
+    from patchjudge.records.task import Task
 
 Tasks = Annotated[
     str, Argument(help="verified, lite, multilingual, a Hugging Face data set, a tasks file or a task folder.")
 ]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+RunFolders = Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")]
 Split = Annotated[str, Option(help="The data set's split.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The run folder. [default: runs/<UTC time>-<short id>]")]
 Ids = Annotated[list[str] | None, Option("-i", "--instance", metavar="ID", help="Only this task. Repeatable.")]
 Agent = Annotated[str | None, Option(metavar="NAME", help="Only this agent's attempts.")]
+Agents = Annotated[list[str] | None, Option("--agent", metavar="NAME", help="Only this agent. Repeatable.")]
 Filter = Annotated[str | None, Option("--filter", metavar="REGEX", help="Only tasks whose id matches.")]
 Slice = Annotated[str | None, Option("--slice", metavar="A:B", help="Only this Python slice of the tasks.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Attempts at a time. [default: one per core]")]
@@ -42,6 +45,9 @@ Cluster = Annotated[
 ModelUrl = Annotated[str | None, Option(metavar="URL", help="The agent's OpenAI-compatible base URL.")]
 AgentCommand = Annotated[str | None, Option(metavar="CMD", help="Run this shell command as the agent.")]
 RunMaxCost = Annotated[float | None, Option(metavar="DOLLARS", help="The built-in agent's budget for the run.")]
+ScoresBy = Annotated[
+    str | None, Option("--judge", "--judge-model", metavar="NAME", help="Whose scores. [default: the run's last]")
+]
 Set = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any other setting. Repeatable.")]
 
 
@@ -57,3 +63,13 @@ def resolve_settings(assignments: list[str] | None = None, **flags: Any) -> "Set
     from patchjudge.pipeline.settings import load_settings
 
     return load_settings(**given(assignments, **flags))
+
+
+def resolve_tasks(
+    source: str, split: str, extra_tests: Path | None, ids: list[str] | None, pattern: str | None, span: str | None
+) -> "list[Task]":
+    from patchjudge.pipeline.selection import choose
+    from patchjudge.tasks import load_tasks, with_extra_tests
+
+    tasks = load_tasks(source, split=split)
+    return choose(with_extra_tests(tasks, extra_tests) if extra_tests else tasks, ids, pattern, span)

@@ -64,6 +64,10 @@ class Backlog:
         scorers = self._launch.scorers if self._captured(id) else ()
         return "scorers" if any(self._open(run.custom_scores, slot._replace(name=name)) for name in scorers) else None
 
+    def waiting(self) -> dict[AttemptId, str]:
+        """The stage of each attempt that is not finished."""
+        return {id: stage for id in self._run.planned if (stage := self.stage(id))}
+
     def out_of_tries(self, id: AttemptId) -> bool:
         """Whether `resume` has given up on the stage where the attempt stands."""
         match self.stage(id):

@@ -12,7 +12,6 @@ from patchjudge.records.attempt import Attempt, AttemptId
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import Failure, InputError, SandboxError, TaskError
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
@@ -90,9 +89,10 @@ def _apply(repository: Repository, base: str, patch: bytes) -> Verification | No
     try:
         repository.stage_patch(base, patch)
     except NotAppliedError as error:
-        message = f"The patch does not apply to {base[:12]}: {error}"
-        finding = Finding(rule="not-applied", severity=Severity.BLOCKER, message=message)
-        return Verification(outcome=Outcome.NOT_APPLIED, findings=(finding,))
+        from patchjudge.verify.rig import not_applied
+
+        refused = not_applied(f"on {base[:12]}, {error}", Verification(outcome=Outcome.NOT_RUN))
+        return refused.replace(swebench_resolved=None)  # No test was asked for.
     return _read(repository, base)
 
 

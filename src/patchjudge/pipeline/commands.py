@@ -1,6 +1,6 @@
 """The four ways into the flow. Further keywords are settings, by the names that docs/settings.md lists."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,6 @@ from patchjudge.pipeline.flow import Watcher
 from patchjudge.pipeline.launching import launch
 from patchjudge.pipeline.planning import plan_attempts, plan_predictions
 from patchjudge.pipeline.scorers import ScorerSource, load_scorers
-from patchjudge.pipeline.selection import choose
 from patchjudge.pipeline.settings import amend, load_settings
 from patchjudge.pipeline.withholding import restored
 from patchjudge.records.attempt import Prediction
@@ -35,19 +34,20 @@ def evaluate(
     settings: Settings | None = None,
     *,
     out: Folder | None = None,
-    only: Collection[str] | None = None,
+    subset: bool = False,
     scorers: Sequence[ScorerSource] = (),
     watcher: Watcher | None = None,
     **changes: Any,
 ) -> Run:
-    """Test and score patches made elsewhere, on the tasks whose ids are in `only` or on all.
+    """Test and score patches made elsewhere.
 
+    A prediction for none of the tasks is an error, unless they are a `subset` of those that were attempted.
     With `tests=False`, the outcomes that came with the predictions stand in for the tests.
     """
     crew = _crew(amend(settings, changes) if settings else load_settings(**changes), scorers)
-    chosen = _testable(choose(list(tasks), only), crew)
+    chosen = _testable(tasks, crew)
     with Writer.create(out) as run:
-        plan = plan_predictions(run, chosen, predictions, published=not crew.tests, all_chosen=not only)
+        plan = plan_predictions(run, chosen, predictions, published=not crew.tests, subset=subset)
         launch(run, "eval", crew, watcher, plan=plan)
     return run
 
@@ -65,7 +65,7 @@ def run(
     """Let an agent attempt each task, then test and score its patches. `agent` may be a name or your own object."""
     changes |= {"agent": agent} if isinstance(agent, str) else {}
     crew = _crew(amend(settings, changes) if settings else load_settings(**changes), scorers)
-    chosen = _testable(list(tasks), crew)
+    chosen = _testable(tasks, crew)
     with Writer.create(out) as run:
         try:
             crew.agent = _agent(run, crew, agent, chosen)
@@ -86,8 +86,7 @@ def resume(
     """Finish a run with its saved settings. Only an agent or a scorer that was a Python object must be given again."""
     with Writer.reopen(folder) as run:
         crew = _crew(restored(run, changes), scorers)
-        backlog = Backlog(run)
-        if waiting := {id.instance_id for id in run.plan if backlog.stage(id) == "attempt"}:
+        if waiting := {id.instance_id for id, stage in Backlog(run).waiting().items() if stage == "attempt"}:
             crew.agent = _agent(run, crew, agent, map(run.task, waiting))
         launch(run, "resume", crew, watcher)
     return run
@@ -117,8 +116,8 @@ def _crew(settings: Settings, scorers: Sequence[ScorerSource]) -> Crew:
     return Crew(settings, load_scorers([*settings.scorers, *scorers]), tests=settings.tests)
 
 
-def _testable(tasks: list[Task], crew: Crew) -> list[Task]:
-    return complete(tasks) if crew.tests else tasks
+def _testable(tasks: Iterable[Task], crew: Crew) -> list[Task]:
+    return complete(tasks) if crew.tests else list(tasks)
 
 
 def _agent(run: Run, crew: Crew, own: object, tasks: Iterable[Task]) -> "Agent":

@@ -35,19 +35,21 @@ def launch(
     hidden = withhold(crew.settings)
     if crew.settings.cluster:
         _check_cluster(hidden)
+    waiting = Backlog(run).waiting() if run.launches else {}
     record = Launch(
         command=command,
         settings=crew.settings.replace(**hidden, **_absolute(crew.settings), scorers=specs),
-        withheld=tuple({*hidden, *still_withheld(run, crew.settings)}),
+        withheld=tuple(sorted({*hidden, *still_withheld(run, crew.settings)})),
         versions=provenance.versions(),
         git=provenance.git_state(run.path),
-        found_waiting=Counter(filter(None, map(Backlog(run).stage, run.plan))) if run.launches else {},
+        found_waiting=Counter(waiting.values()),
         scorers=tuple(crew.scorers),
         afresh=tuple(afresh),
     )
     plan = plan or Plan()
-    if run.launches and command != "rescore":
-        _check_agent(run, record, crew, plan)
+    if waiting and command != "rescore":
+        replanned = {planned.id for planned in plan.attempts}
+        _check_agent(run, record, crew, {id.agent for id in waiting.keys() - replanned if waiting[id] == "attempt"})
     run.begin(record, plan.attempts, plan.published)
     sandbox.sweep()
     finish(run, [planned.id for planned in plan.attempts] or run.plan, crew, judge, watcher)
@@ -62,14 +64,12 @@ def _check_cluster(hidden: Collection[str]) -> None:
         raise InputError("The agent's command holds a secret. Set it on the workers, and name it with --agent-env.")
 
 
-def _check_agent(run: Writer, record: Launch, crew: Crew, plan: Plan) -> None:
+def _check_agent(run: Writer, record: Launch, crew: Crew, unfinished: set[str]) -> None:
     """A run saves the settings of one agent, and no other may finish that agent's attempts."""
-    backlog, replanned = Backlog(run), {planned.id for planned in plan.attempts}
-    waiting = {id.agent for id in run.plan if id not in replanned and backlog.stage(id) == "attempt"}
     same = who(record.settings) == who(run.settings) or record.command == "resume"
-    if waiting and not (same and crew.agent and waiting == {crew.agent.name}):
+    if unfinished and not (same and crew.agent and unfinished == {crew.agent.name}):
         raise InputError(
-            f"{run.path} has unfinished attempts by {', '.join(sorted(waiting))}. "
+            f"{run.path} has unfinished attempts by {', '.join(sorted(unfinished))}. "
             "Finish them with `patchjudge resume` and that agent, or use another --out."
         )
 

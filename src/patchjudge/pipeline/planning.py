@@ -24,12 +24,9 @@ class Plan:
 
 
 def plan_predictions(
-    run: Writer, tasks: Sequence[Task], predictions: Iterable[Prediction], *, published: bool, all_chosen: bool
+    run: Writer, tasks: Sequence[Task], predictions: Iterable[Prediction], *, published: bool, subset: bool
 ) -> Plan:
-    """Repeats of an agent and a task are its attempts 1, 2 and so on.
-
-    A prediction for no task is an error, unless the user chose only some of the tasks.
-    """
+    """Repeats of an agent and a task are its attempts 1, 2 and so on."""
     by_id = {task.instance_id: task for task in tasks}
     keys: dict[str, str] = {}
     seen: Counter[tuple[str, str]] = Counter()
@@ -37,7 +34,7 @@ def plan_predictions(
     for prediction in predictions:
         name = prediction.instance_id
         if name not in by_id:
-            if all_chosen:
+            if not subset:
                 strays.append(f"{name} ({prediction.origin})" if prediction.origin else name)
             continue
         if name not in keys:

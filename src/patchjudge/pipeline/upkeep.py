@@ -25,11 +25,10 @@ class Unfinished:
 
 def unfinished(run: Run) -> Unfinished:
     backlog, left = Backlog(run), Unfinished()
-    for id in run.plan:
-        if stage := backlog.stage(id):
-            (left.out_of_tries if backlog.out_of_tries(id) else left.retryable)[stage] += 1
-            if (failure := run.result(id).failure) and failure.retryable:
-                left.causes[failure.message] += 1
+    for id, stage in backlog.waiting().items():
+        (left.out_of_tries if backlog.out_of_tries(id) else left.retryable)[stage] += 1
+        if (failure := run.result(id).failure) and failure.retryable:
+            left.causes[failure.message] += 1
     return left
 
 
@@ -70,5 +69,4 @@ def free_checkpoints(folder: str | Path) -> int:
 
 
 def free_finished(run: Writer) -> int:
-    backlog = Backlog(run)
-    return sum(run.free_checkpoints(id) for id in run.plan if backlog.stage(id) is None)
+    return sum(map(run.free_checkpoints, run.planned.keys() - Backlog(run).waiting().keys()))

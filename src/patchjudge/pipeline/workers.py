@@ -17,7 +17,7 @@ Twins = list[AttemptId]
 
 
 class Job:
-    """One task's waiting attempts. Its stages lasts from its first attempt to its last."""
+    """One task's waiting attempts. Their `Stages` is opened for the first and closed after the last."""
 
     def __init__(self, load: Callable[[], Task], twins: Sequence[Twins], crew: Crew, desk: Desk) -> None:
         self.twins = twins

@@ -7,13 +7,13 @@ from patchjudge.cli import options
 
 
 def command(
-    as_json: Annotated[bool, Option("--json", help="Print one JSON list.")] = False, set_: options.Set = None
+    as_json: Annotated[bool, Option("--json", help="Print one JSON list.")] = False, assignments: options.Set = None
 ) -> None:
     """Say what this machine can run, and how to get the rest."""
     from patchjudge.records.text import one_line
     from patchjudge.sandbox.doctor import examine
 
-    abilities = examine(options.resolve_settings(set_))
+    abilities = examine(options.resolve_settings(assignments))
     if as_json:
         print(json.dumps([ability.model_dump() for ability in abilities], indent=2))
         return

@@ -32,8 +32,6 @@ def command(
     """Test and score patches that agents have made."""
     from patchjudge import interop, pipeline
     from patchjudge.cli import batch
-    from patchjudge.pipeline.selection import choose
-    from patchjudge.tasks import load_tasks, with_extra_tests
 
     settings = options.resolve_settings(
         assignments,
@@ -47,11 +45,10 @@ def command(
         scorers=scorers,
         cluster=cluster,
     )
-    loaded = load_tasks(tasks, split=split)
-    chosen = choose(with_extra_tests(loaded, extra_tests) if extra_tests else loaded, ids, pattern, span)
-    only = {task.instance_id for task in chosen} if ids or pattern or span else None
+    chosen = options.resolve_tasks(tasks, split, extra_tests, ids, pattern, span)
+    subset = bool(ids or pattern or span)
     attempts = interop.read_attempts(*predictions, outcomes=outcomes or ())
     run = batch.watch(
-        lambda watcher: pipeline.evaluate(chosen, attempts, settings, out=out, only=only, watcher=watcher)
+        lambda watcher: pipeline.evaluate(chosen, attempts, settings, out=out, subset=subset, watcher=watcher)
     )
     batch.close(run)

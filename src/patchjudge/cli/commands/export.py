@@ -16,10 +16,8 @@ def command(
     out: Annotated[
         Path | None, Option(metavar="PATH", help="A file; for swebench and atif, a folder. [default: standard output]")
     ] = None,
-    judge_model: Annotated[
-        str | None, Option("--judge", "--judge-model", metavar="NAME", help="Whose scores. [default: the run's last]")
-    ] = None,
-    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's attempts.")] = None,
+    judge: options.ScoresBy = None,
+    agent: options.Agent = None,
     attempt: Annotated[int | None, Option(metavar="N", help="Only the Nth attempt at each task.")] = None,
 ) -> None:
     """Write a run's results for other tools."""
@@ -28,5 +26,5 @@ def command(
     from patchjudge.store import Run
 
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `export | head` ends quietly, as other filters do.
-    for note in export(Run.open(run), format, out, judge=judge_model, agent=agent, attempt=attempt):
+    for note in export(Run.open(run), format, out, judge=judge, agent=agent, attempt=attempt):
         print(inert(note), file=sys.stderr)

@@ -17,7 +17,7 @@ def command(
     ] = False,
     split: options.Split = "test",
     workers: options.Workers = None,
-    set_: options.Set = None,
+    assignments: options.Set = None,
 ) -> None:
     """Refit the built-in judge on your own labelled patches."""
     from patchjudge.judge.fitted import FittedWeights
@@ -30,7 +30,7 @@ def command(
 
     if out.is_dir() or not out.parent.is_dir():
         raise InputError(f"--out must name a file in a folder that exists, and {out} does not.")
-    settings = options.resolve_settings(set_, workers=workers)
+    settings = options.resolve_settings(assignments, workers=workers)
     prior = None if from_scratch else FittedWeights.read(settings.fitted_weights)
     labels = read_labels(load_tasks(tasks, split=split), sources, ratings, settings)
     echo(labels.summary(), err=True)

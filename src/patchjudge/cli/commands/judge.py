@@ -33,7 +33,7 @@ def command(
     judge_model: options.JudgeModel = None,
     judge_url: options.JudgeUrl = None,
     judge_samples: options.JudgeSamples = None,
-    set_: options.Set = None,
+    assignments: options.Set = None,
 ) -> None:
     """Judge one patch, a branch, a commit range or uncommitted work."""
     from patchjudge.pipeline import branch_files as files
@@ -56,7 +56,12 @@ def command(
     for mistake in filter(mistakes.get, mistakes):
         raise BadParameter(mistake)
     settings = options.resolve_settings(
-        set_, sandbox=sandbox, checks=checks, judge_model=judge_model, judge_url=judge_url, judge_samples=judge_samples
+        assignments,
+        sandbox=sandbox,
+        checks=checks,
+        judge_model=judge_model,
+        judge_url=judge_url,
+        judge_samples=judge_samples,
     )
     task = Task(
         instance_id=issue.stem,

@@ -3,18 +3,18 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
+
+from patchjudge.cli import options
 
 
 def command(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
+    runs: options.RunFolders,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown.")] = False,
     html: Annotated[Path | None, Option(metavar="FILE", help="Also write one self-contained page.")] = None,
-    judge: Annotated[
-        str | None, Option("--judge", "--judge-model", metavar="NAME", help="Whose scores. [default: each run's last]")
-    ] = None,
-    agents: Annotated[list[str] | None, Option("--agent", metavar="NAME", help="Only this agent. Repeatable.")] = None,
+    judge: options.ScoresBy = None,
+    agents: options.Agents = None,
     baseline: Annotated[str | None, Option(metavar="NAME", help="Compare every agent with this one.")] = None,
     common: Annotated[bool, Option("--common", help="Only the tasks that every agent was given.")] = False,
     by_run: Annotated[bool, Option("--by-run", help="Keep an agent's runs apart.")] = False,

@@ -43,8 +43,6 @@ def command(
     """Run an agent on tasks, then test and score its patches."""
     from patchjudge import pipeline
     from patchjudge.cli import batch
-    from patchjudge.pipeline.selection import choose
-    from patchjudge.tasks import load_tasks, with_extra_tests
 
     settings = options.resolve_settings(
         assignments,
@@ -70,6 +68,5 @@ def command(
         scorers=scorers,
         cluster=cluster,
     )
-    loaded = load_tasks(tasks, split=split)
-    chosen = choose(with_extra_tests(loaded, extra_tests) if extra_tests else loaded, ids, pattern, span)
+    chosen = options.resolve_tasks(tasks, split, extra_tests, ids, pattern, span)
     batch.close(batch.watch(lambda watcher: pipeline.run(chosen, settings, out=out, watcher=watcher)))

@@ -4,15 +4,15 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from patchjudge.cli import options
 
 
 def command(
-    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")],
+    runs: options.RunFolders,
     out: Annotated[Path | None, Option(metavar="FILE", help="The predictions file. [default: standard output]")] = None,
-    agents: Annotated[list[str] | None, Option("--agent", metavar="NAME", help="Only this agent. Repeatable.")] = None,
+    agents: options.Agents = None,
     use_reference: Annotated[bool, Option("--use-reference", help="Compare with the reference patch.")] = False,
     use_tests: Annotated[bool, Option("--use-tests", help="Use the hidden tests and their outcomes.")] = False,
     no_agreement: Annotated[bool, Option("--no-agreement", help="Judge each candidate alone.")] = False,

@@ -31,7 +31,7 @@ def command(
     judge_url: options.JudgeUrl = None,
     judge_samples: options.JudgeSamples = None,
     workers: options.Workers = None,
-    set_: options.Set = None,
+    assignments: options.Set = None,
 ) -> None:
     """Measure a judge against published outcomes, ratings and known-bad patches."""
     from patchjudge.report.closing import wrap
@@ -40,11 +40,20 @@ def command(
     from patchjudge.validation import Study, tables, validate
 
     settings = options.resolve_settings(
-        set_, judge_model=judge_model, judge_url=judge_url, judge_samples=judge_samples, workers=workers
+        assignments, judge_model=judge_model, judge_url=judge_url, judge_samples=judge_samples, workers=workers
     )
     names = [name for name in dict.fromkeys(map(str.strip, sources.split(","))) if name not in ("", "none")]
     study = Study(
-        names, tasks, judge_count, ratings, per_form * known_bad, not no_reference, noisy, seed, bucket, experiments
+        sources=names,
+        tasks=tasks,
+        judge_count=judge_count,
+        ratings=ratings,
+        known_bad=per_form if known_bad else 0,
+        reference=not no_reference,
+        noisy=noisy,
+        seed=seed,
+        bucket=bucket,
+        experiments=experiments,
     )
     found = validate(study, settings)
     paragraphs, cells = list(tables.paragraphs(found)), [Table(*each) for each in tables.tables(found)]

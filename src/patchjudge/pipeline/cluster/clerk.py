@@ -60,13 +60,14 @@ class Clerk:
     def _answer(self, method: str, *arguments: Any) -> Any:
         if method not in LOGS:
             return getattr(self._desk, method)(*arguments)
-        log = getattr(self._desk, method)(arguments[0])
-        for record in arguments[1:]:
-            log.append(record)
-            if isinstance(record, Message):
-                self._count(record)
-            return None
-        return list(log)
+        key, record = arguments
+        log = getattr(self._desk, method)(key)
+        if record is None:
+            return list(log)
+        log.append(record)
+        if isinstance(record, Message):
+            self._count(record)
+        return None
 
     def _count(self, message: Message) -> None:
         """Each worker knows only its own spending, so the run's limits are kept here."""

@@ -22,7 +22,7 @@ class Request(NamedTuple):
     caller: str
     """One try at the job, and the name of the queue for its replies."""
     method: str
-    """Of the desk. For a log, the arguments are its key and then the record to append, if any."""
+    """Of the desk. For a log, the arguments are its key and then the record to append, or None to read it."""
     arguments: tuple[Any, ...]
 
 
@@ -53,7 +53,7 @@ class _RemoteLog:
     ask: partial[Any]
 
     def __iter__(self) -> Iterator[Any]:
-        yield from self.ask()
+        yield from self.ask(None)
 
     def append(self, record: Any, /) -> None:
         self.ask(record)
