@@ -69,7 +69,7 @@ def test_content_in_parts_and_arguments_as_an_object_are_read():
 )
 def test_cost_is_by_the_users_prices_else_the_servers_else_unknown(reply, prices, cost):
     with ModelServer([reply]) as server:
-        usage = client(server, **prices).complete(HELLO).usage
+        usage = client(server, **prices).complete(HELLO).message.usage
     assert usage == Usage(calls=1, input_tokens=100, output_tokens=20, cost=cost)
 
 

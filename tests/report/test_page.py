@@ -7,12 +7,12 @@ from patchjudge.records.errors import Failure, InputError
 from patchjudge.records.finding import Finding
 from patchjudge.records.model import Message, ToolCall
 from patchjudge.records.score import Deduction, Score
+from patchjudge.records.table import Table
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Tally, Verification
 from patchjudge.report import write_html
 from patchjudge.report.charts import Axis, Histogram, Plot, Point, Series
 from patchjudge.report.page import attempts, write_sheet
-from patchjudge.report.tables import Table
 from patchjudge.store import Run
 from patchjudge.store.writer import Writer
 from support.browser import chromium, visit

@@ -56,8 +56,7 @@ class Progress:
         parts = [f"{count:,} {outcome.replace('_', ' ')}" for outcome, count in self._outcomes.most_common()]
         usage = self._usage
         if usage.calls:
-            tokens = usage.input_tokens + usage.output_tokens
-            parts.append(f"{tokens:,} tokens" if usage.cost is None else f"${usage.cost:,.2f}")
+            parts.append(f"{usage.tokens:,} tokens" if usage.cost is None else f"${usage.cost:,.2f}")
         left = (time.monotonic() - self._began) / self._done * (self._waiting - self._done)
         return ", ".join([*parts, f"{timedelta(seconds=round(left))} left"])
 

@@ -28,5 +28,4 @@ def _attempt(result: Result) -> Iterator[str]:
     verdict = f"MergeScore {score.value:3.0f}  {score.verdict}" if score and score.value is not None else "unscored"
     yield f"  {result.id.agent:<9} tests {result.outcome:<9} {verdict}"
     for finding in score.findings[:_FINDINGS_SHOWN] if score else ():
-        place = ":".join(str(part) for part in (finding.path, finding.line) if part)
-        yield " " * 6 + shorten(f"{place} {finding.message}", 94, placeholder="...")
+        yield " " * 6 + shorten(f"{finding.place} {finding.message}", 94, placeholder="...")

@@ -53,11 +53,11 @@ class Budget:
 
     def _share(self, usage: Usage) -> float:
         """Of the nearer limit."""
-        pairs = ((usage.cost or 0.0, self._max_cost), (usage.input_tokens + usage.output_tokens, self._max_tokens))
+        pairs = ((usage.cost or 0.0, self._max_cost), (usage.tokens, self._max_tokens))
         return max((amount / limit for amount, limit in pairs if limit), default=0.0)
 
     def _enforce(self) -> None:
-        cost, tokens = self.spent.cost, self.spent.input_tokens + self.spent.output_tokens
+        cost, tokens = self.spent.cost, self.spent.tokens
         if self._max_tokens is not None and tokens >= self._max_tokens:
             raise Halted(f"{tokens:,} tokens are spent, and the limit is {self._max_tokens:,}. {self._raise_it}")
         if self._max_cost is None:

@@ -33,15 +33,10 @@ class Prices(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Reply:
     message: Message
-    """It carries the usage too."""
-    usage: Usage
-    finish_reason: str
+    """It carries the usage."""
+    cut_off: bool
     sent: dict[str, JsonValue]
     waited: float
-
-    @property
-    def cut_off(self) -> bool:
-        return self.finish_reason in ("length", "max_tokens")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +63,7 @@ class Exchange:
             raise Refused(f"The model refused: {why}", self)
         calls = tuple(call.record(number) for number, call in enumerate(said.tool_calls or ()))
         message = Message(role="assistant", content=said.text(), tool_calls=calls, usage=self.usage)
-        return Reply(message, self.usage, choice.finish_reason or "stop", self.sent, self.waited)
+        return Reply(message, choice.finish_reason in ("length", "max_tokens"), self.sent, self.waited)
 
 
 def encode(message: Message) -> dict[str, Any]:

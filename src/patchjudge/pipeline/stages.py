@@ -107,10 +107,10 @@ class Stages:
         for _ in self._tries:
             if not self._crew.tests or self._crew.stop.is_set() or not self._desk.needs_tests(id):
                 return
-            attempt = self._desk.result(id).attempt
-            assert attempt and attempt.patch
+            patch = self._desk.result(id).patch
+            assert patch
             try:
-                self._test_once(id, attempt.patch)
+                self._test_once(id, patch)
             except Exception as error:
                 self._save(id, "unprepared", Verification(outcome=Outcome.ERROR, failure=_failure(error)))
 

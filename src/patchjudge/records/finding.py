@@ -20,3 +20,8 @@ class Finding(Record):
     message: str
     reproduce: str | None = None
     """A command that shows it, for findings that come from running code."""
+
+    @property
+    def place(self) -> str:
+        """`path:line`, or as much of it as is known."""
+        return ":".join(str(part) for part in (self.path, self.line) if part)

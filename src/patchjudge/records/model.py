@@ -15,6 +15,10 @@ class Usage(Record):
     cost: float | None = 0.0
     """In US dollars. None when a price is unknown."""
 
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             calls=self.calls + other.calls,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from patchjudge.records.attempt import Attempt, AttemptId
-from patchjudge.records.base import Record, now
+from patchjudge.records.base import Blob, Record, now
 from patchjudge.records.errors import Failure
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.score import Score
@@ -69,16 +69,22 @@ class Result:
         return self.verification.outcome if self.verification else Outcome.NOT_RUN
 
     @property
+    def patch(self) -> Blob | None:
+        return self.attempt.patch if self.attempt else None
+
+    @property
     def evidence(self) -> Evidence | None:
-        if self.attempt is None or self.attempt.patch is None:
-            return None
-        return Evidence(self.task, self.attempt.patch.read(), self.verification)
+        return Evidence(self.task, self.patch.read(), self.verification) if self.patch else None
+
+    @property
+    def failures(self) -> list[Failure]:
+        """In the order of the stages."""
+        stages = (self.attempt, self.verification, self.score, *self.custom.values())
+        return [stage.failure for stage in stages if stage and stage.failure]
 
     @property
     def failure(self) -> Failure | None:
-        """The earliest stage's."""
-        stages = (self.attempt, self.verification, self.score, *self.custom.values())
-        return next((stage.failure for stage in stages if stage and stage.failure), None)
+        return next(iter(self.failures), None)
 
     def row(self) -> dict[str, Any]:
         """The object that `export` and `judge --json` print."""

@@ -102,5 +102,4 @@ class Score(Record):
 
 
 def _describe(finding: Finding) -> str:
-    place = ":".join(str(part) for part in (finding.path, finding.line) if part)
-    return one_line(f"{finding.severity} {place} [{finding.rule}] {finding.message}")
+    return one_line(f"{finding.severity} {finding.place} [{finding.rule}] {finding.message}")

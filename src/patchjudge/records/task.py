@@ -33,3 +33,7 @@ class Task(Record):
     @property
     def testable(self) -> bool:
         return bool(self.test_command or self.eval_script)
+
+    def without_tests(self) -> "Task":
+        """With nothing that tells of the hidden tests, for a judge that must not see them."""
+        return self.replace(test_patch=None, extra_test_patch=None, fail_to_pass=(), pass_to_pass=(), eval_script=None)

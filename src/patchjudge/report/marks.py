@@ -46,8 +46,6 @@ class Mark:
     @classmethod
     def of(cls, run: Run, result: Result) -> "Mark":
         attempt, verification = result.attempt, result.verification
-        stages = (attempt, verification, result.score, *result.custom.values())
-        failures = {(stage.failure.owner, stage.failure.kind): None for stage in stages if stage and stage.failure}
         forfeited = bool(attempt and not attempt.patch and attempt.failure and attempt.failure.owner is Owner.AGENT)
         return cls(
             run=run,
@@ -57,7 +55,7 @@ class Mark:
             resolved=False if forfeited else result.outcome.resolved,
             published=bool(verification and verification.published),
             forfeited=forfeited,
-            failures=tuple(failures),
+            failures=tuple(dict.fromkeys((failure.owner, failure.kind) for failure in result.failures)),
             usage=attempt.usage if attempt else None,
             agent_seconds=attempt.seconds.get("agent") if attempt else None,
             test_seconds=verification.seconds.get("tests") if verification else None,

@@ -75,14 +75,12 @@ def select(runs: Sequence[Run], settings: Settings, allowed: Allowed, agents: Co
 def _choices(batches: Iterator[list[list[Result]]], judge: PatchJudge, allowed: Allowed) -> Iterator[Choice]:
     with judge:
         for tasks in batches:
-            distinct = {
-                _twins(result, allowed): result for results in tasks for result in results if _has_patch(result)
-            }
+            distinct = {_twins(result, allowed): result for results in tasks for result in results}
             seen = {key: evidence for key, result in distinct.items() if (evidence := _evidence(result, allowed))}
             scores = dict(zip(seen, judge.score_batch(seen.values()), strict=True))
             marks = {key: traits(evidence) for key, evidence in seen.items() if allowed.agreement}
             for results in tasks:
-                usable = list(filter(_has_patch, results))
+                usable = [result for result in results if result.patch]
                 keys = [_twins(result, allowed) for result in usable]
                 shares = agreement([marks[key] for key in keys]) if marks and len(keys) > 1 else [None] * len(keys)
                 candidates = list(map(Candidate, usable, (scores[key] for key in keys), shares))
@@ -105,14 +103,9 @@ def _batches(runs: Sequence[Run], agents: Collection[str]) -> Iterator[list[list
     yield batch
 
 
-def _has_patch(result: Result) -> bool:
-    return bool(result.attempt and result.attempt.patch)
-
-
 def _twins(result: Result, allowed: Allowed) -> _Twins:
     """Candidates that are equal in this are judged once."""
-    patch = result.attempt.patch if result.attempt else None
-    return result.id.instance_id, patch, _outcome(result, allowed)
+    return result.id.instance_id, result.patch, _outcome(result, allowed)
 
 
 def _outcome(result: Result, allowed: Allowed) -> Outcome:
@@ -127,7 +120,7 @@ def _evidence(result: Result, allowed: Allowed) -> Evidence | None:
     if not allowed.reference:
         task = task.replace(reference=None)
     if not allowed.tests:
-        task = task.replace(test_patch=None, fail_to_pass=(), pass_to_pass=(), eval_script=None)
+        task = task.without_tests()
         verification = verification and Verification(
             outcome=_outcome(result, allowed), files=verification.files, project_files=verification.project_files
         )
@@ -136,15 +129,9 @@ def _evidence(result: Result, allowed: Allowed) -> Evidence | None:
 
 def _merit(candidate: Candidate, allowed: Allowed) -> tuple[bool, bool, bool, float, str]:
     """The patch's hash breaks ties, so that neither names nor the order of the input can."""
-    score, attempt = candidate.score, candidate.result.attempt
+    score, patch = candidate.score, candidate.result.patch
     passed = _outcome(candidate.result, allowed) is Outcome.PASSED
     # Agreement is a guess at passing, so it counts for nothing once that is known.
     bonus = 0.0 if passed else AGREEMENT_WEIGHT * (candidate.agreement or 0)
     value = round((score.value or 0) / 100 + bonus, 9)
-    return (
-        score.value is not None,
-        not score.cap,
-        passed,
-        value,
-        attempt.patch.sha256 if attempt and attempt.patch else "",
-    )
+    return score.value is not None, not score.cap, passed, value, patch.sha256 if patch else ""

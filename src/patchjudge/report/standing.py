@@ -28,12 +28,7 @@ MERGE_OR_MINOR = Measure("merge_or_minor", "With clean-up", lambda mark: mark.ra
 MERGE_SCORE = Measure("merge_score", "MergeScore", lambda mark: mark.score.value, (0, 100))
 P_RESOLVED = Measure("p_resolved", "Expected to resolve", lambda mark: mark.score.p_resolved)
 COST = Measure("cost", "Cost (USD)", lambda mark: mark.usage.cost if mark.usage else None, known_as="known")
-TOKENS = Measure(
-    "tokens",
-    "Tokens",
-    lambda mark: mark.usage.input_tokens + mark.usage.output_tokens if mark.usage else None,
-    known_as="known",
-)
+TOKENS = Measure("tokens", "Tokens", lambda mark: mark.usage.tokens if mark.usage else None, known_as="known")
 AGENT_SECONDS = Measure("agent_seconds", "Agent time (s)", lambda mark: mark.agent_seconds, known_as="known")
 TEST_SECONDS = Measure("test_seconds", "Test time (s)", lambda mark: mark.test_seconds, known_as="known")
 

@@ -1,8 +1,8 @@
-"""The report's tables as plain cells, for the terminal, Markdown and the page to lay out."""
+"""The report's tables as plain cells."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
+from patchjudge.records.table import Table
 from patchjudge.report import words
 from patchjudge.report.marks import DIMENSIONS
 from patchjudge.report.standing import (
@@ -18,14 +18,6 @@ from patchjudge.report.standing import (
 )
 from patchjudge.report.statistics import Estimate
 from patchjudge.report.summary import Summary
-
-
-class Table(NamedTuple):
-    title: str
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    """The first cell of each is its name."""
 
 
 def tables(summary: Summary) -> Iterator[Table]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from patchjudge.records.table import Table
 from patchjudge.records.text import one_line
 from patchjudge.report import words
 from patchjudge.report.answer import READING, READING_DIFFERENCES, Report
@@ -9,7 +10,7 @@ from patchjudge.report.closing import FEW_AGENTS, WIDTH, columns, heading, in_fu
 from patchjudge.report.standing import HEADLINES
 from patchjudge.report.statistics import Estimate
 from patchjudge.report.summary import Summary
-from patchjudge.report.tables import Table, findings, tables
+from patchjudge.report.tables import findings, tables
 
 _SHORTEST_NAME = 12
 

@@ -17,7 +17,6 @@ from patchjudge.records.verification import Verification
 class Rating:
     dimensions: Dimensions
     verdict: Verdict
-    reasons: tuple[str, ...] = ()
 
     def score(self, weights: Dimensions) -> float:
         """On the MergeScore's scale."""

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from patchjudge.judge.aggregate import PASS_MARK
 from patchjudge.records.score import Dimensions, Score, Verdict
 from patchjudge.validation import metrics, results
 from patchjudge.validation.example import Example
@@ -16,7 +17,6 @@ from patchjudge.validation.scoring import Scores
 T = TypeVar("T")
 ByKey = Mapping[str, Scores]
 
-PASS_MARK = 50
 POOLS = (2, 4, 8, None)
 
 

@@ -44,5 +44,4 @@ def _rating(columns: dict[str, Any]) -> Rating:
     verdict = as_text(columns["verdict"], "verdict").strip().lower()
     if verdict not in list(Verdict):
         raise ValueError(f"verdict is {verdict!r:.60}, and must be one of {', '.join(Verdict)}")
-    reasons = columns.get("reasons") or ()
-    return Rating(dimensions, Verdict(verdict), (reasons,) if isinstance(reasons, str) else tuple(map(str, reasons)))
+    return Rating(dimensions, Verdict(verdict))

@@ -107,7 +107,7 @@ def sample(examples: Sequence[Example], count: int | None, seed: int) -> list[Ex
 
 
 def _issue_only(task: Task) -> Task:
-    return task.replace(reference=None, test_patch=None, fail_to_pass=(), pass_to_pass=())
+    return task.without_tests().replace(reference=None)
 
 
 def _known_bad(

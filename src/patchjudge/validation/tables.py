@@ -1,19 +1,12 @@
 """A validation in words and cells, for the terminal and the page to lay out."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
 
+from patchjudge.records.table import Table
 from patchjudge.validation import results
 from patchjudge.validation.metrics import Figure
 
 _SHARE = ".1%"
-
-
-class Table(NamedTuple):
-    title: str
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 def paragraphs(found: results.Validation) -> Iterator[str]:
@@ -38,7 +31,7 @@ def paragraphs(found: results.Validation) -> Iterator[str]:
         yield f"Left out: {_counts(found.left_out)}."
     if usage := found.usage:
         cost = "an unknown cost" if usage.cost is None else f"${usage.cost:.2f}"
-        yield f"{usage.calls:,} new calls took {usage.input_tokens + usage.output_tokens:,} tokens, at {cost}."
+        yield f"{usage.calls:,} new calls took {usage.tokens:,} tokens, at {cost}."
 
 
 def tables(found: results.Validation) -> Iterator[Table]:

@@ -35,7 +35,6 @@ def command(
 ) -> None:
     """Measure a judge against published outcomes, ratings and known-bad patches."""
     from patchjudge.report.closing import wrap
-    from patchjudge.report.tables import Table
     from patchjudge.report.terminal import table_lines
     from patchjudge.validation import Study, tables, validate
 
@@ -56,7 +55,7 @@ def command(
         experiments=experiments,
     )
     found = validate(study, settings)
-    paragraphs, cells = list(tables.paragraphs(found)), [Table(*each) for each in tables.tables(found)]
+    paragraphs, cells = list(tables.paragraphs(found)), list(tables.tables(found))
     text = "\n\n".join(map("\n".join, [*map(wrap, paragraphs), *map(table_lines, cells)]))
     print(found.model_dump_json(indent=2) if as_json else text)
     if html:

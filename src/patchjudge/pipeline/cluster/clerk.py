@@ -75,7 +75,7 @@ class Clerk:
         usage, seconds = self._spent = Spent(self._spent.usage + more.usage, self._spent.seconds + more.seconds)
         totals = {
             "run_max_cost": usage.cost or 0,
-            "run_max_tokens": usage.input_tokens + usage.output_tokens,
+            "run_max_tokens": usage.tokens,
             "run_max_steps": usage.calls,
             "run_max_seconds": seconds,
         }

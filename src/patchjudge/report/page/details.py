@@ -25,11 +25,10 @@ def task_details(task: Task) -> dict[str, Any]:
 
 
 def attempt_details(run: Run, result: Result) -> dict[str, Any]:
-    attempt = result.attempt
     history = {"judge", "version", "value", "verdict", "unscored_reason", "failure", "explanation", "author", "time"}
     return {
-        "attempt": attempt and _plain(attempt, exclude={"patch"}),
-        "patch": _patch(attempt.patch if attempt else None),
+        "attempt": result.attempt and _plain(result.attempt, exclude={"patch"}),
+        "patch": _patch(result.patch),
         "tests": result.verification and _tests(result.verification),
         "score": result.score and _plain(result.score),
         "scorers": [_plain(score, include=history) for score in result.custom.values()],

@@ -41,7 +41,7 @@ def _blocks(result: Result) -> Iterator[str]:
 
 
 def _finding(finding: Finding, code: str) -> str:
-    where = f" at {escape(facts.place(finding))}" if finding.path else ""
+    where = f" at {escape(finding.place)}" if finding.path else ""
     title = f"**{finding.severity}** {escape(finding.rule)}{where}: {escape(finding.message)}"
     return "\n\n".join([title, *(markup.block(text) for text in (code, finding.reproduce) if text)])
 

@@ -7,6 +7,7 @@ from patchjudge.records.finding import Finding
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score, Verdict
 from patchjudge.records.text import inert
+from patchjudge.report.words import plural
 
 MEANINGS = {Verdict.MERGE: "merge as it is", Verdict.MINOR: "right, but needs clean-up", Verdict.REWORK: "needs rework"}
 
@@ -19,14 +20,14 @@ def score_of(result: Result) -> Score:
 
 
 def diff_of(result: Result) -> diff.Diff:
-    return diff.parse(result.attempt.patch.read() if result.attempt and result.attempt.patch else b"")
+    return diff.parse(result.patch.read() if result.patch else b"")
 
 
 def change(result: Result) -> str:
     files = diff_of(result).files
     added, removed = sum(len(file.added) for file in files), sum(len(file.removed) for file in files)
     base = f" from {result.task.base_commit[:12]}" if result.task.base_commit else ""
-    return f"{len(files):,} {'file' if len(files) == 1 else 'files'} changed{base}, +{added:,} -{removed:,}"
+    return f"{plural(len(files), 'file')} changed{base}, +{added:,} -{removed:,}"
 
 
 def tests(result: Result) -> str:
@@ -55,10 +56,6 @@ def test_details(result: Result) -> Iterator[str]:
         for check in verification.checks:
             if check.state in ("out_of_time", "error"):
                 yield f"Check {check.name}: {check.state.replace('_', ' ')}. {check.detail}"
-
-
-def place(finding: Finding) -> str:
-    return ":".join(str(part) for part in (finding.path, finding.line) if part)
 
 
 def quoted(result: Result) -> list[tuple[Finding, str]]:

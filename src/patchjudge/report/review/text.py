@@ -13,7 +13,7 @@ def as_text(result: Result) -> str:
 
 def _lines(result: Result) -> Iterator[str]:
     for finding, code in facts.quoted(result):
-        yield one_line(f"{facts.place(finding) or 'patch'}: {finding.severity} [{finding.rule}] {finding.message}")
+        yield one_line(f"{finding.place or 'patch'}: {finding.severity} [{finding.rule}] {finding.message}")
         if code:
             yield f"  {finding.line:>5} | {code}"
         if finding.reproduce:

@@ -41,6 +41,6 @@ def _view_all(examples: Sequence[Example]) -> list[dict[str, Observation]]:
 
 def _views(example: Example) -> dict[str, Observation]:
     analysis = features.analyse(example.evidence())
-    untested = example.task.replace(test_patch=None, fail_to_pass=())
+    untested = example.task.without_tests()
     tasks = untested.replace(reference=None), example.task.replace(reference=None), untested, example.task
     return {view.basis: view for view in (observe(analysis, Evidence(task, example.patch)) for task in tasks)}
