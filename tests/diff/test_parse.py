@@ -98,6 +98,8 @@ def test_a_damaged_patch_is_mended_into_one_that_git_applies(tmp_path, damage):
         ("--- a/x\n+++ b/x\n@@ -1,3 +1,3 @@\n a\n", "ends before its first change"),
         ("--- a/x\n+++ b/x\n@@ -1,9 +1,9 @@\n-a\n...\n+b\n", "line 5 is inside a hunk"),
         ("@@ -1 +1 @@\n-a\n+b\n", "name its file"),
+        ("diff --git a/x b/x\nBinary files a/x and b/x differ\n@@ -0,0 +1 @@\n+a\n", "`@@ -0,0 +1 @@` needs a `---`"),
+        ("--- a/x\n+++ b/x\n@@ -2,7 +2,7 @@\n a\n--- a/y\n+++ b/y\nprose\n@@ -1 +1 @@\n-a\n+b\n", "right above it"),
         ("*** Begin Patch\n*** Update File: x\n@@\n-a\n+b\n*** End Patch\n", "apply_patch"),
         (FIX.replace("\n", "\\n"), "line breaks"),
     ],
@@ -107,6 +109,13 @@ def test_what_is_not_a_patch_says_why_and_is_left_alone(text, problem):
     assert (diff.state, diff.files) == ("not_a_patch", ())
     assert problem in diff.problem
     assert clean(text.encode()) == text.encode()
+
+
+@pytest.mark.parametrize("hunk", ["@@ -1,3 +1,4 @@\n+a\n", "@@ -0,0 +1 @@\n a\n+b\n", "@@ -5,3 +5,2 @@\n-a\n"])
+def test_a_recounted_hunk_keeps_its_line_numbers(hunk):
+    data = f"--- a/x\n+++ b/x\n{hunk}".encode()
+    assert clean(data) != data
+    assert parse(clean(data)) == parse(data)
 
 
 def test_whitespace_is_empty_and_utf16_is_named():
@@ -224,6 +233,7 @@ PIECES = [
     b"@@ -0,0 +1 @@\n",
 ]
 PIECES += [b"rename from a\n", b"rename to b\n", b"GIT binary patch\n", b"literal 3\n", b"+++ /dev/null\n", b"--- "]
+PIECES += [b"Binary files a and b differ\n", b"@@ -1 +0,0 @@\n", b"\\ No newline at end of file\n", b"```\n"]
 
 
 @settings(max_examples=500)
@@ -239,7 +249,7 @@ def test_mangled_patches_never_raise_and_clean_holds_the_changes_that_parse_saw(
 
 
 def changes(diff):
-    return [(file.path, [line.text for line in file.removed + file.added]) for file in diff.files]
+    return [(file.old_path, file.new_path, file.hunks) for file in diff.files]
 
 
 def test_every_real_patch_parses_and_git_counts_the_same_lines(shared_data):

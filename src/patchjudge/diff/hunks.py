@@ -23,10 +23,17 @@ class HunkText:
     header: re.Match[str]
     lines: list[str]
 
+    @property
+    def ranges(self) -> str:
+        return self.header.string[self.header.start() : self.header.start(5)]
+
+    @property
+    def ends_like_a_header(self) -> bool:
+        """A hunk that has context ends with context when another follows, so there these lines may name a file."""
+        return _are_two_names(self.lines[-2:]) and any(line[0] == " " for line in self.lines)
+
     def parse(self) -> Hunk:
-        old_count, new_count = _promised(self.header)
-        # An empty side is numbered by the line before it.
-        old, new = int(self.header[1]) + (not old_count), int(self.header[3]) + (not new_count)
+        old, new = self._first_lines()
         lines = []
         for line in self.lines:
             mark, text = line[0], line[1:].removesuffix("\r")
@@ -45,8 +52,14 @@ class HunkText:
     def render(self) -> str:
         header = self.header[0]
         if (counts := _count(self.lines)) != _promised(self.header):
-            header = f"@@ -{self.header[1]},{counts[0]} +{self.header[3]},{counts[1]} @@{self.header[5]}\n"
+            old, new = (f"{first - (not size)},{size}" for first, size in zip(self._first_lines(), counts, strict=True))
+            header = f"@@ -{old} +{new} @@{self.header[5]}\n"
         return header + "".join(line + "\n" for line in self.lines)
+
+    def _first_lines(self) -> tuple[int, int]:
+        """A header numbers an empty side by the line before it."""
+        old_count, new_count = _promised(self.header)
+        return max(int(self.header[1]) + (not old_count), 1), max(int(self.header[3]) + (not new_count), 1)
 
 
 def read_hunk(text: str, start: int) -> tuple[HunkText, int]:
@@ -95,9 +108,13 @@ def _was_trimmed(lines: list[str], lacking: int) -> bool:
 
 def _goes_on(extra: list[str]) -> bool:
     """Whether lines past the header's count belong to the hunk, and not to a mail signature or a list in prose."""
-    if not extra or extra[0].rstrip() in ("--", "---") or _TWO_NAMES.match("\n".join(extra[:2]) + "\n"):
+    if not extra or extra[0].rstrip() in ("--", "---") or _are_two_names(extra[:2]):
         return False
     return not extra[0].isspace() or any(line[0] == "+" for line in extra)
+
+
+def _are_two_names(lines: list[str]) -> bool:
+    return bool(_TWO_NAMES.match("\n".join(lines) + "\n"))
 
 
 def _fit(lines: list[str], promised: tuple[int, int]) -> int | None:

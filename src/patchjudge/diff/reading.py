@@ -29,6 +29,11 @@ class _File:
     header: Header
     hunks: list[HunkText] = field(default_factory=list)
 
+    def add(self, hunk: HunkText) -> None:
+        if self.header.found["binary"] or (self.hunks and self.hunks[-1].ends_like_a_header):
+            raise Damaged(f"the hunk `{hunk.ranges}` needs a `---` and a `+++` line right above it to name its file")
+        self.hunks.append(hunk)
+
     def render(self, previous: "_File | None") -> str:
         # With no hunk between them, two headers would read as one.
         git_line = previous is not None and not previous.hunks
@@ -89,5 +94,5 @@ def _scan(text: str) -> list[_File]:
             files.append(_File(Header.of(start)))
         elif files:
             hunk, position = read_hunk(text, start.start())
-            files[-1].hunks.append(hunk)
+            files[-1].add(hunk)
     return files
