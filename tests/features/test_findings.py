@@ -20,6 +20,12 @@ def project(path, text):
         ("ruff.toml", 'lint.select = ["B"]\nlint.per-file-ignores = {"shop/*" = ["B006"]}', False),
         ("ruff.toml", 'extend-exclude = ["shop"]\nlint.select = ["B"]', False),
         ("ruff.toml", 'lint.select = ["BLE"]', False),
+        ("ruff.toml", 'exclude = ["shop"]\nlint.exclude = ["docs"]\nlint.select = ["B"]', False),
+        ("ruff.toml", 'lint.select = ["B"]\nlint.extend-per-file-ignores = {"cart.py" = ["B"]}', False),
+        (".flake8", "[flake8]\nselect = B\nper-file-ignores = setup.py:E1 shop/cart.py,tax.py:E2,B006", False),
+        (".flake8", "[flake8]\nselect = B\nper-file-ignores = shop/cart.py:E1 setup.py:B006", True),
+        (".flake8", "[flake8]\nselect = B\nper-file-ignores =\n  shop/cart.py:\n    E1,\n    B006", False),
+        (".flake8", "[flake8]\nselect = B\nignore = E1  # but not B006", True),
     ],
 )
 def test_lint_follows_the_projects_own_selection(path, text, reported):
@@ -33,6 +39,20 @@ def test_broken_or_pushy_settings_are_only_text(text, tmp_path):
     sketch = in_total("unknown(prices)") + project("ruff.toml", text.format(tmp_path / "cache"))
     assert rules(sketch, files=True) == {"broken-reference"}
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        (".flake8", "[flake8]\nselect = B\na" + " " * 150_000 + "b"),
+        ("ruff.toml", 'select = ["B"]\n' + "a." * 75_000 + "a = 1"),
+        ("ruff.toml", 'select = ["B"]\nline-length = ' + "9" * 5000),
+        ("ruff.toml", f'select = ["B"]\n[ignore{".a" * 490}]\n{"a." * 490}a = {"[" * 9}{"]" * 9}'),
+    ],
+    ids=["spaces", "dotted key", "number", "nested tables"],
+)
+def test_settings_built_to_stall_or_crash_their_parser_leave_the_rest_in_force(path, text):
+    assert "lint" in rules(MUTABLE + project(path, text), files=True)
 
 
 def test_a_path_that_climbs_out_of_the_repository_is_linted_but_never_written(tmp_path):

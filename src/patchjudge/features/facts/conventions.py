@@ -16,7 +16,13 @@ from patchjudge.features.subject import Subject, once
 _USUAL_WIDTHS = (80, 88, 100, 120)
 _ENOUGH_LINES = 25
 _LARGEST_SETTINGS = 200_000
+_MOST_LINES = 5000
+_LONGEST_LINE = 1000
+_MOST_PATTERNS = 1000
+_LONGEST_PATTERN = 200
+_FLAKE8_FILE_IGNORES = re.compile(r"([^:]*+):((?:[\s,]*+[A-Z]{1,5}\d{0,4}(?![^\s,]))*+)")
 _DEFAULT = ("E7", "F")
+_WORD = re.compile(r"[^\s,]+")
 _CODE = re.compile(r"([A-Z]+)\d*")
 _STRING = re.compile(r"""(?<![\w"'])("[^"'\n\\]++"|'[^"'\n\\]++')(?!["'])""")
 
@@ -60,19 +66,27 @@ def settings(subject: Subject) -> Settings:
         _table(tools, "black").get("line-length"),
     )
     usual = 88 if ruff or "black" in tools else 79 if lint else None
-    ignores = _table(lint, "per-file-ignores")
+    ignores = [*_table(lint, "per-file-ignores").items(), *_table(lint, "extend-per-file-ignores").items()]
+    # ruff has these keys both at the top and under `lint`, and obeys both.
+    excluded = " ".join(_text(table.get(key)) for table in (ruff, lint) for key in ("exclude", "extend-exclude"))
     return Settings(
-        width=next((int(str(width)) for width in widths if re.fullmatch(r"[0-9]{2,3}", str(width))), usual),
+        width=next((int(width) for width in map(_text, widths) if re.fullmatch(r"[0-9]{2,3}", width)), usual),
         select=(_codes(lint.get("select")) or _DEFAULT) + _codes(lint.get("extend-select")),
         ignore=_codes(lint.get("ignore")) + _codes(lint.get("extend-ignore")),
-        per_file_ignores=tuple((pattern, _codes(codes)) for pattern, codes in ignores.items()),
-        exclude=tuple(re.findall(r"[\w.*/-]+", f"{lint.get('exclude') or ''} {lint.get('extend-exclude') or ''}")),
+        per_file_ignores=tuple((pattern, _codes(codes)) for pattern, codes in ignores[:_MOST_PATTERNS]),
+        exclude=tuple(dict.fromkeys(_WORD.findall(excluded)))[:_MOST_PATTERNS],
     )
+
+
+def _bounded(text: str) -> str:
+    """A patch can write these files, and both parsers take time quadratic in a line's length or in bad lines."""
+    lines = text[:_LARGEST_SETTINGS].split("\n")[:_MOST_LINES]
+    return "\n".join(line for line in lines if len(line) <= _LONGEST_LINE)
 
 
 def _toml(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text[:_LARGEST_SETTINGS])
+        return tomllib.loads(_bounded(text))
     except (tomllib.TOMLDecodeError, RecursionError):
         return {}
 
@@ -83,28 +97,36 @@ def _table(parent: dict[str, Any], name: str) -> dict[str, Any]:
 
 def _flake8(project: dict[str, str]) -> dict[str, Any]:
     for name in (".flake8", "setup.cfg", "tox.ini"):
-        parser = configparser.RawConfigParser(strict=False)
+        parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#",))
         try:
-            parser.read_string(project.get(name, "")[:_LARGEST_SETTINGS])
+            parser.read_string(_bounded(project.get(name, "")))
         except configparser.Error:
             continue
         if parser.has_section("flake8"):
             found: dict[str, Any] = {key.replace("_", "-"): value for key, value in parser["flake8"].items()}
-            rows = (row.partition(":") for row in found.get("per-file-ignores", "").split("\n"))
-            return {
-                "select": "E F",
-                **found,
-                "per-file-ignores": {path.strip(): codes for path, _, codes in rows},
-            }
+            return {"select": "E F", **found, "per-file-ignores": _by_file(found.get("per-file-ignores", ""))}
     return {}
 
 
+def _by_file(text: str) -> dict[str, str]:
+    """flake8's `a.py,b.py: E1,E2 c.py: E3`, where a line may break anywhere."""
+    # Without a last colon, the search for one would start again at each character.
+    groups = _FLAKE8_FILE_IGNORES.findall(text + " :")
+    return {path: codes[:_LONGEST_LINE] for paths, codes in groups for path in _WORD.findall(paths)}
+
+
+def _text(value: object) -> str:
+    """A plain value, or a list of them."""
+    values = value if isinstance(value, list) else [value]
+    return " ".join(str(one) for one in values if isinstance(one, str | int))
+
+
 def _codes(value: object) -> tuple[str, ...]:
-    return tuple(re.findall(r"\b[A-Z]{1,5}\d{0,4}\b", str(value or "")))
+    return tuple(dict.fromkeys(re.findall(r"\b[A-Z]{1,5}\d{0,4}\b", _text(value))))
 
 
 def _covers(pattern: str, path: str) -> bool:
-    pattern = pattern.removeprefix("./").rstrip("/")
+    pattern = pattern[:_LONGEST_PATTERN].removeprefix("./").rstrip("/")
     return any(fnmatch(path, shape) for shape in (pattern, f"{pattern}/*", f"*/{pattern}", f"*/{pattern}/*"))
 
 
