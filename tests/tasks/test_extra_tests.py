@@ -34,6 +34,7 @@ def test_a_task_can_hold_its_own_extra_tests(tmp_path):
     ("rows", "cause"),
     [
         ([{"instance_id": "a", "test_patch": FIX}], "expected a diff that adds tests"),
+        ([{"a": "tests.diff"}], "line 1, key 'a': extra_test_patch must be the text of a diff"),
         ([{"z": FIX}], "none of these tasks"),
         ([{"a": FIX}, {"a": WRONG_FIX}], "already has other extra tests"),
     ],
@@ -41,3 +42,9 @@ def test_a_task_can_hold_its_own_extra_tests(tmp_path):
 def test_a_file_that_cannot_be_meant_is_refused(tmp_path, rows, cause):
     with pytest.raises(InputError, match=cause):
         with_extra_tests(TASKS, saved(tmp_path, *rows))
+
+
+def test_a_bare_patch_is_told_to_name_its_task(tmp_path):
+    (tmp_path / "tests.diff").write_text(FIX)
+    with pytest.raises(InputError, match="names no task"):
+        with_extra_tests(TASKS, str(tmp_path / "tests.diff"))

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pyarrow
 import pyarrow.parquet
@@ -87,6 +89,16 @@ def test_half_a_surrogate_pair_costs_one_character_and_escaped_bytes_come_back(t
 def test_bad_input_names_the_file_the_place_and_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(saved(tmp_path, content))
+
+
+def test_a_value_that_does_not_fit_in_memory_is_refused_by_name(tmp_path):
+    (tmp_path / "wide.json").write_text("[" + "[]," * 5_000_000 + "[]]")
+    code = (
+        "import resource; from patchjudge.tasks import read_predictions;"
+        "resource.setrlimit(resource.RLIMIT_DATA, (150 << 20,) * 2); list(read_predictions('wide.json'))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert "InputError: wide.json holds a value that does not fit in memory" in done.stderr
 
 
 def test_lines_stream_past_the_limit_on_one_value(tmp_path, monkeypatch):

@@ -123,6 +123,17 @@ def test_a_bad_row_is_named(tmp_path, rows, message):
         load(tmp_path, *rows)
 
 
+@pytest.mark.parametrize("column", ["patch", "test_patch"])
+def test_a_files_name_in_place_of_a_diff_is_refused(tmp_path, column):
+    with pytest.raises(InputError, match=f"line 1: {column} must be the text of a diff"):
+        load(tmp_path, {"instance_id": "a", "problem_statement": "", column: "fix.diff"})
+
+
+def test_a_test_command_given_as_words_is_text_that_a_record_can_hold(tmp_path):
+    (task,) = load(tmp_path, {"instance_id": "a", "problem_statement": "", "test_command": ["pytest", "\ud800"]})
+    assert task.test_command == "pytest '\ufffd'"
+
+
 def test_a_mistyped_file_is_not_looked_for_on_the_hub():
     with pytest.raises(InputError, match="does not exist"):
         load_tasks("data/tasks.jsonl")

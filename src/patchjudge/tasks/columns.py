@@ -32,6 +32,7 @@ def task_of(row: Row, folder: Path | None) -> Task:
             return as_text(columns.get(name), name).strip()
 
         command = columns.get("test_command")
+        command = shlex.join(command) if isinstance(command, list) else command
         task = Task.model_validate(
             {
                 "instance_id": as_id(columns["instance_id"]),
@@ -43,7 +44,7 @@ def task_of(row: Row, folder: Path | None) -> Task:
                 "fail_to_pass": _tests(columns, "FAIL_TO_PASS"),
                 "pass_to_pass": _tests(columns, "PASS_TO_PASS"),
                 "created_at": columns.get("created_at") or None,
-                "test_command": (shlex.join(command) if isinstance(command, list) else word("test_command")) or None,
+                "test_command": as_text(command, "test_command").strip() or None,
                 **{name: word(name) for name in ("base_commit", "version", "environment_setup_commit")},
                 **{name: as_text(columns[name], name) if word(name) else None for name in TEST_COLUMNS},
             }
@@ -68,6 +69,8 @@ def _locate(repo: str, folder: Path | None) -> str:
 
 def _blob(columns: dict[str, Any], name: str) -> Blob | None:
     patch = as_patch(columns.get(name), name)
+    if patch and b"\n" not in patch.strip():
+        raise ValueError(f"{name} must be the text of a diff, not a file's name or one line: {columns[name]!r:.60}")
     return Blob.of(patch) if patch else None
 
 

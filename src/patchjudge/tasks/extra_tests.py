@@ -10,8 +10,11 @@ from patchjudge.tasks.columns import extra_tests
 from patchjudge.tasks.files import as_id, read_rows
 
 
-def with_extra_tests(tasks: Iterable[Task], path: Path) -> list[Task]:
+def with_extra_tests(tasks: Iterable[Task], path: str | Path) -> list[Task]:
     """Rows for other tasks are ignored, as long as one row is for these."""
+    path = Path(path)
+    if path.suffix in (".diff", ".patch"):
+        raise InputError(f"{path} is a bare patch, which names no task. Give rows of instance_id and extra_test_patch.")
     patches: dict[str, Blob] = {}
     for row in read_rows(path, by_id="extra_test_patch"):
         with row.reading("row of extra tests"):

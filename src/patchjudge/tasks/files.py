@@ -16,6 +16,7 @@ from patchjudge.records.errors import InputError
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
 
+_SMALLER = "Save it as JSON Lines, with one row on each line."
 _COLUMNS = ("instance_id", "model_name_or_path", "repo", "patch", "resolved", "resolved_ids")
 """Keys that tell an object from a dict by id."""
 _SPACE = re.compile(r"\s*")
@@ -110,6 +111,8 @@ def opened(path: Path) -> Iterator[BufferedReader]:
             yield file
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+    except MemoryError:
+        raise InputError(f"{path} holds a value that does not fit in memory. {_SMALLER}") from None
 
 
 def read_bytes(path: Path) -> bytes:
@@ -205,7 +208,7 @@ def _after_space(text: str, position: int) -> int:
 
 def _within_limit(data: bytes, path: Path) -> bytes:
     if len(data) > MAX_DOCUMENT_BYTES:
-        raise InputError(f"{path} holds a value over {MAX_DOCUMENT_BYTES >> 20} MiB. Save it as JSON Lines.")
+        raise InputError(f"{path} holds a value over {MAX_DOCUMENT_BYTES >> 20} MiB. {_SMALLER}")
     return data
 
 
