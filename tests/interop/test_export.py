@@ -163,3 +163,11 @@ def test_a_conversation_becomes_steps_with_their_observations(tmp_path, capsys):
     assert trajectory["final_metrics"] == {"total_steps": 2, "total_prompt_tokens": 10, "total_completion_tokens": 2}
     export(run, "atif", tmp_path / "out")
     assert json.loads((tmp_path / "out/m/failed/1/trajectory.json").read_text()) == trajectory
+
+
+@pytest.mark.parametrize("name", ["scores.jsonl", "run.json", "exports/../attempts.jsonl"])
+def test_an_export_never_overwrites_the_runs_own_records(run, name):
+    before = (run.path / name).resolve().read_bytes()
+    with pytest.raises(InputError, match="the run's own records"):
+        export(run, "rows", run.path / name)
+    assert (run.path / name).resolve().read_bytes() == before

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from patchjudge.interop.writers import atif, harness, predictions, rows, table
+from patchjudge.interop.writers.output import check_destination
 from patchjudge.records.errors import InputError
 from patchjudge.store import Run
 
@@ -27,6 +28,8 @@ def export(
     """To `destination`, or to standard output. Returns what the user should be told besides."""
     if format not in FORMATS:
         raise InputError(f"There is no format {format!r}. Choose one of {', '.join(FORMATS)}.")
+    if destination:
+        check_destination(run.path, Path(destination))
     if judge and judge not in run.judges:
         raise InputError(f"{run.path} has no scores by {judge}. Its judges: {', '.join(run.judges)}.")
     ids = [id for id in run.plan if agent in (None, id.agent) and attempt in (None, id.attempt)]
