@@ -1,6 +1,8 @@
 import json
+import random
 import tarfile
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -101,6 +103,33 @@ def test_native_output_is_known_by_its_content_and_keeps_its_conversation_and_co
     assert found.conversation[2].tool_call_id == found.conversation[1].tool_calls[0].id == "c1"
     assert "sk-secret" not in found.model_dump_json()
     assert [found] == list(read_attempts(path))
+
+
+ODD = [None, True, -1, 1e308, float("nan"), "", "\0", "\ud800", "[", [], {}, [[]], [None], ["\ud800"], [{}]]
+
+
+def mangled(value, source):
+    if not isinstance(value, dict | list) or not value or source.random() < 0.15:
+        return source.choice(ODD)
+    key = source.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    changed = value.copy()
+    changed[key] = mangled(value[key], source)
+    return changed
+
+
+@pytest.mark.parametrize("sound", [row("a"), MINI, MINI_RESPONSES, SWE_AGENT, OPENHANDS, OPENHANDS_SDK])
+def test_a_mangled_file_is_refused_as_input_or_gives_attempts_that_can_be_saved(tmp_path, sound):
+    source, saved = random.Random(0), []
+    for _ in range(60):
+        with suppress(InputError):
+            paths = save(tmp_path, {"t.json": json.dumps(mangled(sound, source))})
+            saved += [found.model_dump_json() for found in read_attempts(*paths)]
+    assert 0 < len(saved) < 60
+
+
+def test_one_file_of_outcomes_needs_no_list_around_it(tmp_path):
+    predictions, outcomes = save(tmp_path, {"preds.jsonl": row(), "results.json": {"resolved": ["t-1"]}})
+    assert [found.resolved for found in read_attempts(predictions, outcomes=str(outcomes))] == [True]
 
 
 def test_no_submission_is_missing_and_no_price_is_unknown(tmp_path):

@@ -15,9 +15,9 @@ from patchjudge.tasks import read_outcomes
 from patchjudge.tasks.outcomes import harness_name
 
 
-def read_attempts(*paths: str | Path, outcomes: Iterable[str | Path] = ()) -> Iterator[Prediction]:
+def read_attempts(*paths: str | Path, outcomes: str | Path | Iterable[str | Path] = ()) -> Iterator[Prediction]:
     """Each file is recognised by its content. `outcomes` are files of published results, which set `resolved`."""
-    published = [read_outcomes(path) for path in outcomes]
+    published = [read_outcomes(path) for path in ([outcomes] if isinstance(outcomes, str | Path) else outcomes)]
     sources = find_sources([Path(path) for path in paths])
     if not published:
         return (prediction for _, prediction in _read(sources))
