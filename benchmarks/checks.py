@@ -50,7 +50,7 @@ def sample(task, passing, ratings, options):
     order = dict.fromkeys([*ratings, *random.Random(task.instance_id).sample(list(others), len(others))])
     chosen = [(patch, *(others | ratings)[patch]) for patch in list(order)[: options.per_task]]
     chosen = [each for each in chosen if options.rated in (None, each[2])]
-    return chosen + [(task.reference.text(), REFERENCE, None)] * options.references
+    return [(task.reference.text(), REFERENCE, None)] * options.references + chosen
 
 
 def measure(verifier, judge, task, patch):

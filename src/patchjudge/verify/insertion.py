@@ -57,10 +57,9 @@ def at_each_end(function: Function, call: str, lines: list[bytes]) -> Iterator[E
         return
     line, column = _end(last)
     indent = lines[first.lineno - 1][: first.col_offset].decode()
-    is_compound = hasattr(last, "body") or isinstance(last, ast.Match)
     if indent.isspace() and _is_blank(lines, line + 1):
         yield line + 1, 0, indent + call
-    elif is_compound or (indent.isspace() and line == len(lines)):
+    elif is_compound(last) or (indent.isspace() and line == len(lines)):
         yield line, len(lines[line - 1].rstrip(b"\r\n")), f"\n{indent}{call}"
     else:
         yield line, column, f"; {call}"
@@ -75,10 +74,25 @@ def at_the_top(tree: ast.Module, statement: str, lines: list[bytes]) -> Edit:
             break
         if _is_blank(lines, line := _end(node)[0] + 1):
             return line, 0, statement
-    first = body[0]
-    if not hasattr(first, "body"):
-        return first.lineno, first.col_offset, f"{statement}; "
-    return min(node.lineno for node in (first, *getattr(first, "decorator_list", ()))), 0, f"{statement}\n"
+    return before(body[0], statement, lines)
+
+
+def at_the_start(function: Function, statement: str, lines: list[bytes]) -> Edit:
+    """After the docstring, which some runners show in place of the name."""
+    if ast.get_docstring(function) is None:
+        return before(function.body[0], statement, lines)
+    return *_end(function.body[0]), f"; {statement}"
+
+
+def before(node: ast.stmt, statement: str, lines: list[bytes]) -> Edit:
+    if not is_compound(node):
+        return node.lineno, node.col_offset, f"{statement}; "
+    line = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+    return line, 0, f"{lines[node.lineno - 1][: node.col_offset].decode()}{statement}\n"
+
+
+def is_compound(node: ast.stmt) -> bool:
+    return hasattr(node, "body") or isinstance(node, ast.Match)
 
 
 def _end(node: ast.stmt) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from typing import Protocol
 
 from patchjudge.records.base import as_bytes
@@ -36,7 +37,9 @@ class Runner(Protocol):
     system_setup: str
     """Lines that an environment may run once, for all attempts."""
 
-    def run(self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool) -> tuple[bytes, Results]:
+    def run(
+        self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool, env: Mapping[str, str] | None = None
+    ) -> tuple[bytes, Results]:
         """The log and the results. `changed` are the files that differ from the base, and `set_up` is as above."""
 
 
@@ -63,14 +66,16 @@ class ScriptRunner(Runner):
         self.installs_tests = self._script is None
         self.system_setup = self._script.system_setup if self._script and not on_host else ""
 
-    def run(self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool) -> tuple[bytes, Results]:
+    def run(
+        self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool, env: Mapping[str, str] | None = None
+    ) -> tuple[bytes, Results]:
         text = self._text
         if self._script:
             lean = self._script.lean(changed, system_setup=not (set_up or self._on_host), install=not self._on_host)
             text = self._activation + lean
         path = f"{shell.scratch}/eval.sh"
         shell.write(path, as_bytes(with_exit_code(text)))
-        done = shell.run(f"exec bash {shlex.quote(path)}", timeout=timeout)
+        done = shell.run(f"exec bash {shlex.quote(path)}", timeout=timeout, env=env)
         results = official.grade(self._task, done.output)
         return _log(done), results.replace(timed_out=done.timed_out, resolved=results.resolved and not done.timed_out)
 
@@ -83,9 +88,11 @@ class CommandRunner(Runner):
         self.command, self.test_patch = command, _test_patch(task)
         self._targets = (*task.fail_to_pass, *task.pass_to_pass)
 
-    def run(self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool) -> tuple[bytes, Results]:
+    def run(
+        self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool, env: Mapping[str, str] | None = None
+    ) -> tuple[bytes, Results]:
         folder = f"reports={shlex.quote(f'{shell.scratch}/reports')}\n"
-        done = shell.run(folder + _ASK_FOR_REPORTS + self.command, timeout=timeout)
+        done = shell.run(folder + _ASK_FOR_REPORTS + self.command, timeout=timeout, env=env)
         named = " ".join(re.findall(r"(?<![\w.}])/[\w./-]+\.xml", self.command))
         found = shell.run(f"{folder}named='{named}'\n{_PRINT_REPORTS}", max_output=_MAX_REPORT_BYTES)
         statuses = junit.read(found.output.split(b"\0"), self._targets)

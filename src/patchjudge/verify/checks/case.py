@@ -1,5 +1,6 @@
 """What every check is given: one passing patch, and until when it may look."""
 
+import ast
 import math
 import time
 from collections.abc import Iterator
@@ -9,9 +10,10 @@ from functools import cached_property
 
 from patchjudge.diff.apply_files import write_files
 from patchjudge.features.paths import Role, role
+from patchjudge.records.base import digest
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.text import inert
-from patchjudge.records.verification import Verification
+from patchjudge.records.verification import TouchedFile, Verification
 from patchjudge.verify.checks.edits import Edit, edits_of
 from patchjudge.verify.checks.project import Project
 from patchjudge.verify.checks.suite import Bench
@@ -42,6 +44,21 @@ class Case:
     @cached_property
     def edits(self) -> list[Edit]:
         return edits_of(self.passed.files)
+
+    @cached_property
+    def other_changes(self) -> list[TouchedFile]:
+        """What may change how the project behaves, beyond `edits`: data, settings, compiled code, deleted files."""
+        python = {edit.path for edit in self.edits}
+        files = (file for file in self.passed.files if file.path not in python)
+        idle = (Role.DOCS, Role.SCRATCH)
+        undone = self.test_changes if self.project.reference else ()
+        return [file for file in files if role(file.path, new=not file.before) not in idle and file.path not in undone]
+
+    @cached_property
+    def code(self) -> str:
+        """The same for patches that differ only in comments, layout, documents and tests."""
+        trees = [(edit.path, list(map(ast.dump, edit.tree)) or repr(edit.after)) for edit in self.edits]
+        return digest(*map(repr, sorted(trees)), *self.other_changes)
 
     @cached_property
     def test_changes(self) -> list[str]:

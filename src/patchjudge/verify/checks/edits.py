@@ -9,8 +9,8 @@ from functools import cached_property
 from patchjudge.features.paths import Role, role
 from patchjudge.features.syntax import python
 from patchjudge.records.verification import TouchedFile
+from patchjudge.verify.insertion import Function
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 _MAX_LINES_COMPARED = 5000
 
 
@@ -82,6 +82,17 @@ def definitions(body: list[ast.stmt], prefix: str = "") -> Iterator[tuple[str, F
 def is_text(node: ast.AST) -> bool:
     """A docstring, or another constant that stands alone."""
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def meaning(body: list[ast.stmt]) -> str:
+    """The same for code that differs only in imports, annotations and text. It takes `body` apart."""
+    module = ast.Module(body, [])
+    for node in ast.walk(module):
+        if isinstance(inner := getattr(node, "body", None), list):
+            inner[:] = [each for each in inner if not (is_text(each) or isinstance(each, ast.Import | ast.ImportFrom))]
+        for name in {"annotation", "returns"}.intersection(node._fields):
+            setattr(node, name, None)
+    return ast.dump(module) if module.body else ""
 
 
 def _scopes(body: list[ast.stmt]) -> dict[int, str]:

@@ -1,6 +1,5 @@
 """Hunks that can be taken out with no test noticing."""
 
-import ast
 import difflib
 import shlex
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from patchjudge.diff.apply_files import File
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.case import Case, Skipped
-from patchjudge.verify.checks.edits import Edit, Hunk, is_text, statements
+from patchjudge.verify.checks.edits import Edit, Hunk, meaning, statements
 from patchjudge.verify.checks.own_tests import written_tests
 from patchjudge.verify.checks.regressions import broken
 from patchjudge.verify.targets import having, results_of
@@ -50,18 +49,8 @@ def _parts(edit: Edit) -> Iterator[list[Hunk]]:
     groups: dict[frozenset[str], list[Hunk]] = {}
     for hunk in edit.hunks:
         groups.setdefault(hunk.scopes, []).append(hunk)
-    whole = _meaning(b"".join(edit.after))
-    yield from (hunks for hunks in groups.values() if _meaning(edit.without(hunks)) not in ("", whole))
-
-
-def _meaning(source: bytes) -> str:
-    module = ast.Module(statements(source), [])
-    for node in ast.walk(module):
-        if isinstance(body := getattr(node, "body", None), list):
-            body[:] = [each for each in body if not (is_text(each) or isinstance(each, ast.Import | ast.ImportFrom))]
-        for name in {"annotation", "returns"}.intersection(node._fields):
-            setattr(node, name, None)
-    return ast.dump(module) if module.body else ""
+    whole = meaning(statements(b"".join(edit.after)))
+    yield from (hunks for hunks in groups.values() if meaning(statements(edit.without(hunks))) not in ("", whole))
 
 
 def _nothing_changes(case: Case, files: dict[str, File]) -> bool:

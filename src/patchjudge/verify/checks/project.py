@@ -60,14 +60,14 @@ class Project:
             write_files(shell, self.rig.graded.hidden)
             yield Bench(self.suite, shell, changed_paths(applied))
 
-    def results(self, control: Control, file: str, timeout: float) -> Results:
+    def results(self, control: Control, file: str, timeout: float, seed: int = 0) -> Results:
         """Raises TimeoutError, so that a run that was cut short is not kept."""
 
         def run() -> Results:
             with self.bench(control) as bench:
-                return bench.run([file], timeout)
+                return bench.run([file], timeout, seed)
 
-        return self.once((control, file), run)
+        return self.once((control, file, seed), run)
 
     def module_of(self, path: str) -> str:
         """The name that imports a file."""

@@ -7,14 +7,16 @@ from contextlib import suppress
 from patchjudge.features.paths import Role, role
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results
+from patchjudge.verify.checks import reach
 from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.project import Control
 from patchjudge.verify.checks.ranking import ranked
+from patchjudge.verify.checks.suite import Bench
 from patchjudge.verify.targets import having, results_of, some
 
 RULE = "wider-regression"
 QUICK_FILES = 10
-_MOST_FINDINGS = 5
+_MOST_FINDINGS, _LITTLE_TIME = 5, 15
 
 
 def check(case: Case) -> str:
@@ -26,21 +28,22 @@ def check(case: Case) -> str:
     if not files:
         return "the task's own command runs every test file" + ("" if case.full else " that is near the change")
     files = files if case.full else files[:QUICK_FILES]
-    ran = silent = 0
+    cleared, left_out = ([], 0) if case.full else _together(case, files)
+    alone = [file for file in files if file not in cleared]
+    ran, silent = len(cleared), 0
     with case.bench() as bench:
-        for file in files:
+        for file in alone:
             if sum(finding.rule == RULE for finding in case.findings) >= _MOST_FINDINGS:
                 return f"stopped at {_MOST_FINDINGS} broken test files, after {ran} of {len(files)}"
             with suppress(TimeoutError):
-                started = time.monotonic()
-                # One slow file leaves time for the next.
-                results = bench.run([file], case.seconds_left / (1 if case.full or file == files[-1] else 2))
-                if results.exit_code or having("failed", results):
-                    _investigate(case, file, results, time.monotonic() - started)
+                # One slow file leaves time for the next, unless there is little to share.
+                left = case.seconds_left
+                last = case.full or file == alone[-1] or left < _LITTLE_TIME
+                results = _alone(case, bench, file, left if last else left / 2)
                 ran, silent = ran + 1, silent + (not results.statuses)
-    detail = f"ran {ran} of {len(files)} other test files" + (f", and {silent} gave no results" if silent else "")
-    if ran < len(files):
-        raise TimeoutError(detail)
+    detail = f"covered {ran} of {len(files)} other test files" + (f", and {silent} gave no results" if silent else "")
+    if ran < len(files) or left_out:
+        raise TimeoutError(detail + (f", less the {left_out} slowest tests that reach the change" if left_out else ""))
     if silent == ran and not any(finding.rule == RULE for finding in case.findings):
         raise Skipped(detail)
     return detail
@@ -63,17 +66,63 @@ def broken(expected: Collection[str], results: Results) -> list[str]:
     return [test for test in expected if results.statuses.get(test, absent) == "failed"]
 
 
-def _investigate(case: Case, file: str, results: Results, seconds: float) -> None:
-    """A suspicion is followed up even past the deadline, for as long as the first run suggests."""
+def _together(case: Case, files: list[str]) -> tuple[list[str], int]:
+    """Of the files that an earlier patch has traced, run the tests that reach this change, in one go.
+
+    Returns the files that are clear, and how many tests there was no time for.
+    """
+    traces = {file: trace for file in files if (trace := reach.trace_of(case, file))}
+    chosen, left_out = reach.select(case, list(traces), case.seconds_left / 3)
+
+    def run() -> Results:
+        with case.bench() as bench:
+            bench.write(chosen)
+            return bench.run(list(chosen), case.seconds_left)
+
+    with suppress(TimeoutError):
+        results = case.project.once((case.code, *chosen.items()), run) if chosen else Results()
+        failed, excused = set(having("failed", results)), {test for each in traces.values() for test in each.excused}
+        if failed <= excused and (failed or not results.exit_code):
+            return list(traces), left_out
+    return [file for file in traces if file not in chosen], left_out
+
+
+def _alone(case: Case, bench: Bench, file: str, timeout: float) -> Results:
+    """Raises TimeoutError, at once if the file has already outlasted about as much time."""
+    outlasted: dict[str, float] = case.project.once("outlasted", dict)
+    if not case.full and timeout < 1.5 * outlasted.get(file, 0):
+        raise TimeoutError
+    started = time.monotonic()
+    try:
+        results, trace = (bench.run([file], timeout), None) if case.full else reach.traced(case, bench, file, timeout)
+    except TimeoutError:
+        outlasted[file] = timeout
+        raise
+    suspects = _suspects(case, file, results, time.monotonic() - started)
+    if trace and not suspects:
+        reach.keep(case, file, trace)
+    return results
+
+
+def _suspects(case: Case, file: str, results: Results, seconds: float) -> list[str]:
+    """Tests that failed, and pass on the controls. They are reported if that is so again under another hash seed.
+
+    This may go past the deadline, by as much as the `seconds` of the first run suggest.
+    """
+    if not (results.exit_code or having("failed", results)):
+        return []
     project = case.project
     timeout = min(max(case.seconds_left, 30 + 4 * seconds), project.rig.settings.test_timeout)
-    tests = broken(having("passed", project.results("base", file, timeout)), results)
+    tests = suspects = broken(having("passed", project.results("base", file, timeout)), results)
     if tests and project.reference:
-        tests = _passing(tests, project.results("reference", file, timeout))
+        tests = suspects = _passing(tests, project.results("reference", file, timeout))
     if tests:
         with case.bench() as bench:
-            tests = broken(tests, bench.run([file], timeout))
+            tests = broken(tests, bench.run([file], timeout, seed=1))
+    if tests:
+        tests = _passing(tests, project.results("reference" if project.reference else "base", file, timeout, seed=1))
     _report(case, tests, file)
+    return suspects
 
 
 def _in_the_graded_run(case: Case) -> None:

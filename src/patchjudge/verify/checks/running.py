@@ -14,11 +14,11 @@ from patchjudge.verify.controls import Controls
 # Each adds its findings to the case, and returns what it covered or raises TimeoutError with how far it got.
 # The number is its share of the time.
 _CHECKS: dict[str, tuple[Callable[[Case], str], int]] = {
-    "behaviour": (behaviour.check, 3),
+    "behaviour": (behaviour.check, 4),
     "own-tests": (own_tests.check, 1),
-    "untested-lines": (untested_lines.check, 2),
+    "regressions": (regressions.check, 5),
+    "untested-lines": (untested_lines.check, 1),
     "idle-hunks": (idle_hunks.check, 1),
-    "regressions": (regressions.check, 4),
 }
 
 

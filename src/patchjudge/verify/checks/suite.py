@@ -91,11 +91,15 @@ class Bench:
         write_files(self.shell, files)
         bytecode.forget(self.shell, list(files))
 
-    def run(self, files: Sequence[str] | None, timeout: float) -> Results:
-        """Those files, or else the task's own command. Raises TimeoutError."""
+    def run(self, files: Sequence[str] | None, timeout: float, seed: int = 0) -> Results:
+        """Those files, or else the task's own command. Raises TimeoutError.
+
+        Versions are compared under the same hash seed, or a test that depends on it would seem to tell them apart.
+        """
         if timeout <= 0:
             raise TimeoutError
-        _, results = self._suite.runner(files).run(self.shell, self._unbuilt, timeout, set_up=self._suite.rig.warmed)
+        runner, set_up = self._suite.runner(files), self._suite.rig.warmed
+        _, results = runner.run(self.shell, self._unbuilt, timeout, set_up=set_up, env={"PYTHONHASHSEED": str(seed)})
         if results.timed_out:
             raise TimeoutError
         self._unbuilt = []

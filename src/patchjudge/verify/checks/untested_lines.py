@@ -1,51 +1,54 @@
-"""Changed statements that no test executes.
-
-Each is given a prefix that leaves a file behind. Unlike a tracer, that works in child processes, in any runner and
-beside a coverage tool, and costs the other lines nothing.
-"""
+"""Changed statements that no test executes."""
 
 import ast
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from patchjudge.diff.apply_files import File
 from patchjudge.records.finding import Severity
-from patchjudge.records.verification import Outcome
+from patchjudge.records.verification import Outcome, Results
 from patchjudge.verify.checks.case import Case, Skipped
-from patchjudge.verify.checks.edits import Edit, Function, is_text
+from patchjudge.verify.checks.edits import Edit, is_text
+from patchjudge.verify.checks.marks import Marks
 from patchjudge.verify.checks.own_tests import written_tests
+from patchjudge.verify.checks.reach import select
 from patchjudge.verify.checks.regressions import other_files
 from patchjudge.verify.checks.suite import Bench
+from patchjudge.verify.insertion import Function, is_compound
 from patchjudge.verify.targets import some
 
 RULE = "untested-lines"
 _OTHER_FILES = 2
-_SEEN = "__import__('sys').__dict__"
-_MARK = "'_line_{0}' in {seen} or {seen}.update(_line_{0}=__import__('io').open({1!r}, 'ab').close()); "
 
 
 class Statement(NamedTuple):
     path: str
-    line: int
-    column: int
-    code: str
+    node: ast.stmt
+
+    @property
+    def code(self) -> tuple[str, str]:
+        return self.path, ast.unparse(self.node)
 
 
 def check(case: Case) -> str:
-    theirs = {(each.path, each.code) for edit in case.project.reference_edits for each in _changed(edit)}
-    changed = [each for edit in case.edits for each in _changed(edit) if (each.path, each.code) not in theirs]
+    theirs = {each.code for edit in case.project.reference_edits for each in _changed(edit)}
+    changed = [each for edit in case.edits for each in _changed(edit) if each.code not in theirs]
     if not changed:
         raise Skipped("no statement in a Python function is changed, beyond those that the reference has too")
-    suite = case.project.suite
+    suite, targets = case.project.suite, case.project.controls.targets()
     own, others = (list(written_tests(case)), other_files(case)[:_OTHER_FILES]) if suite.choosable else ([], [])
     with case.bench() as bench:
-        missed = _unexecuted(case, bench, changed, [None, *([file] for file in others)])
+        missed, results = _unexecuted(case, bench, changed, None)
+        if missed and targets.grade(case.passed.replace(results=results)).outcome is not Outcome.PASSED:
+            raise Skipped("the tests do not pass once the changed lines are marked")
+        if missed and (reaching := select(case, others).files):
+            bench.write(reaching)
+            missed, _ = _unexecuted(case, bench, missed, list(reaching))
     if missed and own:
         with case.bench(own_tests=True) as bench:
-            missed = _unexecuted(case, bench, missed, [own])
+            missed, _ = _unexecuted(case, bench, missed, own)
     for path in dict.fromkeys(each.path for each in missed):
-        lines = [each.line for each in missed if each.path == path]
+        lines = [each.node.lineno for each in missed if each.path == path]
         tests = ["the task's tests", *(["the patch's"] if own else []), *others]
         message = f"Line {some(list(map(str, lines)))} is changed, and never executed by {', '.join(tests)}."
         breaking = shlex.quote(rf"{lines[0]}s/^[[:space:]]*/&raise SystemExit; /")
@@ -56,33 +59,14 @@ def check(case: Case) -> str:
 
 
 def _unexecuted(
-    case: Case, bench: Bench, changed: list[Statement], runs: Sequence[list[str] | None]
-) -> list[Statement]:
-    folder = f"{bench.shell.scratch}/executed"
-    bench.shell.run(f"mkdir -m 777 {shlex.quote(folder)}")
-    bench.write({edit.path: File(_marked(edit, changed, folder)) for edit in case.edits})
-    missed = changed
-    for files in runs:
-        results = bench.run(files, case.seconds_left)
-        executed = bench.shell.run(f"ls {shlex.quote(folder)}").output.split()
-        if not (missed := [each for number, each in enumerate(changed) if b"%d" % number not in executed]):
-            break
-        if (
-            files is None
-            and case.project.controls.targets().grade(case.passed.replace(results=results)).outcome
-            is not Outcome.PASSED
-        ):
-            raise Skipped("the tests do not pass once the changed lines are marked")
-    return missed
-
-
-def _marked(edit: Edit, changed: list[Statement], folder: str) -> bytes:
-    lines = edit.after.copy()
-    for number, each in enumerate(changed):
-        if each.path == edit.path:
-            line, mark = lines[each.line - 1], _MARK.format(number, f"{folder}/{number}", seen=_SEEN)
-            lines[each.line - 1] = line[: each.column] + mark.encode() + line[each.column :]
-    return b"".join(lines)
+    case: Case, bench: Bench, changed: list[Statement], files: list[str] | None
+) -> tuple[list[Statement], Results]:
+    marks: Marks[Statement] = Marks(bench)
+    for edit in case.edits:
+        marks.put(edit.path, b"".join(edit.after), {each.node: each for each in changed if each.path == edit.path})
+    results = bench.run(files, case.seconds_left)
+    executed = dict(marks.passed())
+    return [each for each in changed if each not in executed], results
 
 
 def _changed(edit: Edit) -> Iterator[Statement]:
@@ -92,10 +76,9 @@ def _changed(edit: Edit) -> Iterator[Statement]:
     functions = (node for top in edit.tree for node in ast.walk(top) if isinstance(node, Function))
     inside = {node for function in functions for node in ast.walk(function) if isinstance(node, ast.stmt)}
     for node in sorted(inside, key=lambda node: (node.lineno, node.col_offset)):
-        compound = hasattr(node, "body") or isinstance(node, ast.Match)
-        if compound or is_text(node) or isinstance(node, ast.Pass | ast.Global | ast.Nonlocal):
+        if is_compound(node) or is_text(node) or isinstance(node, ast.Pass | ast.Global | ast.Nonlocal):
             continue
         span = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         is_new = any(line in added and edit.after[line - 1].strip() not in removed for line in span)
         if is_new and edit.after[node.lineno - 1][: node.col_offset].isspace():
-            yield Statement(edit.path, node.lineno, node.col_offset, ast.unparse(node))
+            yield Statement(edit.path, node)

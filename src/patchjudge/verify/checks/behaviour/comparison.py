@@ -23,7 +23,7 @@ class Effort(NamedTuple):
 
 
 _QUICK, _FULL = Effort(3, 120, 500), Effort(12, 1500, 3000)
-_SUSPECTS, _CONFIRMED, _SECONDS_TO_CONFIRM = 40, 4, 30
+_SUSPECTS, _CONFIRMED, _SECONDS_PAST_THE_DEADLINE = 40, 4, 30
 
 
 class Versions(NamedTuple):
@@ -76,12 +76,14 @@ def _versions(case: Case, sandboxes: ExitStack) -> Versions:
     project = case.project
     command = project.rig.runner.command
 
-    def control(name: Control) -> Prober:
-        known: dict[tuple[Program, int], Seen] = project.once(("seen", name), dict)
-        edits = project.reference_edits if name == "reference" else []
-        return Prober(lambda: sandboxes.enter_context(project.bench(name)).shell, command, edits, known)
+    def known(version: str) -> dict[tuple[Program, int], Seen]:
+        return project.once(("seen", version), dict)
 
-    patched = Prober(lambda: sandboxes.enter_context(case.bench()).shell, command, case.edits, {})
+    def control(name: Control) -> Prober:
+        edits = project.reference_edits if name == "reference" else []
+        return Prober(lambda: sandboxes.enter_context(project.bench(name)).shell, command, edits, known(name))
+
+    patched = Prober(lambda: sandboxes.enter_context(case.bench()).shell, command, case.edits, known(case.code))
     return Versions(control("base"), control("reference"), patched)
 
 
@@ -95,23 +97,23 @@ def _on_both(
 
 
 def _confirm(case: Case, versions: Versions, suspects: list[Program]) -> None:
-    """Each version must do the same again under another hash seed. This may run past the deadline."""
-    seconds = max(case.seconds_left, _SECONDS_TO_CONFIRM)
+    """Each version must do the same in processes of its own, under three hash seeds."""
+    seconds = max(case.seconds_left, _SECONDS_PAST_THE_DEADLINE)
 
     def run(programs: list[Program], seed: int) -> dict[Program, list[Seen]]:
         runs = [version.run(programs, seconds, seed=seed) for version in versions]
         return {program: [each.get(program, {}) for each in runs] for program in programs}
 
-    first = run(suspects, 0)
+    first = run(suspects, 1)
     rules = {program: difference.rule_for(*first[program]) for program in suspects}
     # A reference may lift a refusal by the way. That is a fix only near an input that shows the bug.
     refused = {each: each.origin for each in suspects if each.origin and _keeps_a_refusal(*first[each])}
-    origins = run(list(refused.values()), 0)
+    origins = run(list(refused.values()), 1)
     rules |= {each: None for each, origin in refused.items() if difference.agree(*origins[origin][:2])}
     for rule in (difference.CHANGED, difference.INCOMPLETE):
         examples = [program for program in suspects if rules[program] == rule]
         steady = examples[:_CONFIRMED]
-        for seed in (1, 2):
+        for seed in (2, 3):
             again = run(steady, seed)
             steady = [each for each in steady if all(map(difference.agree, first[each], again[each]))]
         if steady:

@@ -4,16 +4,16 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from patchjudge.verify.checks.behaviour.slicing import Program, Step, programs, steps_of
-from patchjudge.verify.checks.edits import Edit, Function, definitions, statements
+from patchjudge.verify.checks.edits import Edit, definitions, statements
 from patchjudge.verify.checks.project import Project
+from patchjudge.verify.insertion import Function
 
 _FENCED = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
 _INLINE = re.compile(r"`([^`\n]{3,200})`")
 _PROMPT = re.compile(r"[ \t]*(>>>|\.\.\.:?|In \[\d+\]:)(?: |$)")
-_MAX_ISSUE, _MAX_STEPS, _PARAMETER_SETS = 50_000, 400, 12
+_MAX_ISSUE, _MAX_STEPS, _PARAMETER_SETS = 50_000, 400, 24
 
 
 def from_issue(project: Project) -> list[Program]:
@@ -106,13 +106,13 @@ def _script(text: str) -> list[ast.stmt]:
 
 
 def _parameters(test: Function) -> Iterator[list[ast.stmt]]:
-    """For each of a parametrized test's first cases, its arguments as assignments."""
+    """For each of a parametrized test's last cases, where new ones are added, its arguments as assignments."""
     tables = []
     for decorator in test.decorator_list:
         match decorator:
             case ast.Call(ast.Attribute(attr="parametrize"), [names, ast.List(rows) | ast.Tuple(rows), *_]) if rows:
                 target = ", ".join(re.findall(r"\w+", ast.unparse(names)))
-                tables.append([statements(f"{target} = {_row(row)}") for row in islice(rows, _PARAMETER_SETS)])
+                tables.append([statements(f"{target} = {_row(row)}") for row in rows[: -_PARAMETER_SETS - 1 : -1]])
     for number in range(max(map(len, tables), default=1)):
         yield [node for table in tables for node in table[number % len(table)]]
 

@@ -2,7 +2,7 @@
 
     python probe.py REQUEST ANSWERS
 
-Each program runs in a process of its own, and adds one line of JSON to ANSWERS.
+Each group of programs runs in a process of its own, and each program adds one line of JSON to ANSWERS.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ import traceback
 import types
 from typing import Any, Dict, List  # noqa: UP035
 
-CPU_SECONDS, WALL_SECONDS = 1.5, 15
+CPU_SECONDS, WALL_SECONDS = 1.0, 15
 MOST_ITEMS, MOST_TEXT, MOST_DEPTH = 50, 2000, 4
 ADDRESS = re.compile(r"0x[0-9a-fA-F]{6,}|\b\d{12,}\b")
 Json = Dict[str, Any]  # noqa: UP006
@@ -103,40 +103,54 @@ def observe(program: Json, watched: Json, root: str) -> Json:
     return seen
 
 
-def answer(program: Json, watched: Json, root: str, answers: int) -> None:
-    """A program that hangs or kills its process leaves no answer."""
+def answer(programs: List[Json], request: Json, answers: int) -> int:  # noqa: UP006
+    """Run them in one child process, and return how many it started. One that hangs or kills it leaves no answer."""
+    reading, writing = os.pipe()
     child = os.fork()
     if child:
+        os.close(writing)
         os.waitpid(child, 0)
-        return
+        os.set_blocking(reading, False)
+        with open(reading, "rb", buffering=0) as started:  # noqa: PTH123
+            return len(started.read(len(programs)) or b".")
     try:
-        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-        signal.alarm(WALL_SECONDS)
-        os.chdir(tempfile.mkdtemp())
-        random.seed()
-        os.write(answers, (json.dumps([program["number"], observe(program, watched, root)]) + "\n").encode())
+        for program in programs:
+            os.write(writing, b".")
+            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+            signal.alarm(WALL_SECONDS)
+            os.chdir(tempfile.mkdtemp())
+            random.seed()
+            report(answers, program, observe(program, request["watched"], request["root"]))
+            if time.monotonic() > request["deadline"]:
+                break
     finally:
         os._exit(0)
+
+
+def report(answers: int, program: Json, seen: Any) -> None:
+    os.write(answers, (json.dumps([program["number"], seen]) + "\n").encode())
 
 
 def main(arguments: List[str]) -> None:  # noqa: UP006
     with open(arguments[0]) as file:  # noqa: PTH123
         request = json.load(file)
-    deadline = time.monotonic() + request["seconds"]
-    root = os.path.realpath(".")
-    sys.path[0] = root
+    root = sys.path[0] = os.path.realpath(".")
+    watched = {f"{root}/{path}": names for path, names in request["watched"].items()}
+    request.update(root=root, watched=watched, deadline=time.monotonic() + request["seconds"])
     # A collection in a child would copy all of the parent's memory.
     gc.disable()
     answers = os.open(arguments[1], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
-    watched = {f"{root}/{path}": names for path, names in request["watched"].items()}
-    for program in request["programs"]:
-        if time.monotonic() > deadline:
-            return
-        # Here, so that the next programs find the modules loaded.
-        with contextlib.suppress(Exception, SystemExit):
-            exec(program["imports"], {})
-        answer(program, watched, root, answers)
-        os.write(answers, (json.dumps([program["number"], None]) + "\n").encode())
+    for group in request["groups"]:
+        # Here, so that the next groups find the modules loaded.
+        for imports in sorted({program["imports"] for program in group}):
+            with contextlib.suppress(Exception, SystemExit):
+                exec(imports, {})
+        while group:
+            if time.monotonic() > request["deadline"]:
+                return
+            started = answer(group, request, answers)
+            report(answers, group[started - 1], None)
+            del group[:started]
 
 
 if __name__ == "__main__":

@@ -4,15 +4,17 @@ import ast
 import json
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib.resources import files
+from itertools import groupby, islice
 from typing import Any
 
 from patchjudge.records.shell import Shell
 from patchjudge.verify.checks.behaviour.slicing import Program
-from patchjudge.verify.checks.edits import Edit, Function, definitions
+from patchjudge.verify.checks.edits import Edit, definitions
+from patchjudge.verify.insertion import Function
 
 Seen = dict[str, Any]
 """What the probe saw one program do. Empty if the program hung or died."""
@@ -21,7 +23,9 @@ _INTERPRETER = re.compile(r"(?<!\S)([\w./-]*python[\d.]*) -m ")
 _DJANGO = (
     "import django, django.conf\ndjango.conf.settings.configured or django.conf.settings.configure()\ndjango.setup()"
 )
-_GRACE, _MAX_ANSWERS = 5, 2**26
+_GRACE, _MAX_ANSWERS, _GROUP = 5, 2**26, 40
+SCREENING = 0
+"""Under this hash seed, programs share processes. That is quick, and one may leave something behind for the next."""
 
 
 class Prober:
@@ -39,7 +43,7 @@ class Prober:
         self._watched = {edit.path: _functions(edit) for edit in edits if edit.scopes}
 
     def run(
-        self, programs: Sequence[Program], seconds: float, *, seed: int = 0, watch: bool = False
+        self, programs: Sequence[Program], seconds: float, *, seed: int = SCREENING, watch: bool = False
     ) -> dict[Program, Seen]:
         """Those that there was time for. To `watch` whether they reach the edits makes them slower."""
         if (new := [program for program in programs if (program, seed) not in self._known]) and seconds > 0:
@@ -65,7 +69,7 @@ class Prober:
             {"number": number, "imports": _imports(each), "setup": each.setup, "expression": each.expression}
             for number, each in enumerate(programs)
         ]
-        shell, request = self._shell, {"seconds": seconds, "watched": watched, "programs": listed}
+        shell, request = self._shell, {"seconds": seconds, "watched": watched, "groups": list(_groups(listed, seed))}
         shell.write(f"{shell.scratch}/request.json", json.dumps(request).encode())
         folder = shlex.quote(shell.scratch)
         shell.run(
@@ -81,6 +85,12 @@ class Prober:
                     case [int(number), dict() | None as seen] if 0 <= number < len(programs):
                         answers.setdefault(number, seen or {})
         return answers
+
+
+def _groups(listed: list[dict[str, Any]], seed: int) -> Iterator[list[dict[str, Any]]]:
+    for alone, run in groupby(listed, lambda each: seed != SCREENING or "__enter__" in each["setup"]):
+        while group := list(islice(run, 1 if alone else _GROUP)):
+            yield group
 
 
 def _imports(program: Program) -> str:
