@@ -58,7 +58,7 @@ class ContainerEnvironment(Environment):
                 self._setup = IMPORT_FROM_WORKDIR
         return self._start(_new_name(), self._setup, network=network)
 
-    def derive(self, prepare: Callable[[Shell], None]) -> Environment:
+    def derive(self, prepare: Callable[[Shell], object]) -> Environment:
         if self._setup is None:
             self.open().close()
         image = self._commit(self._setup or "", prepare)
@@ -93,7 +93,7 @@ class ContainerEnvironment(Environment):
         if not done.ok:
             raise SandboxError(f"cannot put the repository into the container: {done.tail()}")
 
-    def _commit(self, setup: str, prepare: Callable[[Shell], None]) -> str:
+    def _commit(self, setup: str, prepare: Callable[[Shell], object]) -> str:
         name = _new_name()
         with self._start(name, setup) as sandbox:
             prepare(sandbox)

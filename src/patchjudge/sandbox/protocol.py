@@ -36,7 +36,7 @@ class Environment(Protocol):
     def open(self, *, network: bool = False) -> Sandbox:
         """A fresh sandbox, with the task's own tools first on its PATH. Any thread may call this."""
 
-    def derive(self, prepare: Callable[[Shell], None]) -> "Environment | None":
+    def derive(self, prepare: Callable[[Shell], object]) -> "Environment | None":
         """An environment that starts from the files that `prepare` leaves. None if this kind cannot save them."""
         return None
 

@@ -5,7 +5,7 @@ import shlex
 from patchjudge.records.shell import Shell
 
 _PLACES = '"$PWD" ${CONDA_PREFIX:-${VIRTUAL_ENV:-/usr/lib/python3* /usr/local/lib/python3*}}'
-# Less than this is compiled again sooner than an environment is saved.
+# Less than this is compiled again sooner than it is copied.
 _WORTHWHILE, _TOO_MUCH = 2**19, 2**29
 
 
@@ -26,7 +26,7 @@ def collect(shell: Shell) -> bytes | None:
 
 def restore(shell: Shell, archive: bytes) -> None:
     shell.write(f"{shell.scratch}/bytecode.tar", archive)
-    shell.run(f"tar -x -P -f {shlex.quote(shell.scratch)}/bytecode.tar")
+    shell.run(f"cd {shlex.quote(shell.scratch)} && tar -x -P -f bytecode.tar; rm -f bytecode.tar")
 
 
 def forget(shell: Shell, changed: list[str]) -> None:

@@ -52,6 +52,14 @@ class Controls:
         self._targets: Targets | None = None
         self._runner_works = self._passable = False
 
+    def start(self) -> None:
+        """Run the first controls. A patch waits for another thread's only if they set up the system."""
+        if self._lock.acquire(blocking=bool(self.rig.runner.system_setup)):
+            try:
+                self.targets()
+            finally:
+                self._lock.release()
+
     def targets(self) -> Targets:
         """Raises if the task cannot tell a fix from no change."""
         with self._lock:

@@ -15,8 +15,9 @@ class Examination:
 
     def conclude(self) -> Verification:
         """Raises TaskError if the controls show that the result says nothing about the patch."""
-        targets = self.controls.targets()
+        self.controls.start()
         trial = self.controls.known(self.patch) or self.rig.trial(self.patch)
+        targets = self.controls.targets()
         if trial.outcome is Outcome.NOT_APPLIED:
             return trial
         changed = [file.path for file in trial.files]

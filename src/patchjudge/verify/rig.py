@@ -33,7 +33,8 @@ class Rig:
         self.task, self.environment, self.settings, self.verbatim = task, environment, settings, verbatim
         self.runner = runner_for(task, environment.info, verbatim=verbatim)
         self._supply = Supply(environment)
-        self._warmed: Environment | None = None
+        self._set_up: Environment | None = None
+        self._has_bytecode = False
         self._reading = threading.Lock()
         self._graded: GradedTests | None = None
         self._project_files: tuple[TouchedFile, ...] = ()
@@ -44,7 +45,7 @@ class Rig:
         with self._supply.sandbox() as shell:
             self._read_base(shell)
             applied = apply(shell, patch)
-            if self._warmed:
+            if self._has_bytecode:
                 bytecode.forget(shell, [*applied.after, *self.graded.files])
             yield shell, applied
 
@@ -57,9 +58,9 @@ class Rig:
         return self._graded
 
     @property
-    def warmed(self) -> bool:
+    def is_set_up(self) -> bool:
         """Fresh sandboxes have had the runner's system set-up."""
-        return self._warmed is not None
+        return self._set_up is not None
 
     def trial(
         self,
@@ -101,7 +102,7 @@ class Rig:
     def _test(self, shell: Shell, changed: list[str], trial: Verification) -> Verification:
         graded = self.graded
         log, results = self.runner.run(
-            shell, [*changed, *graded.hidden], self.settings.test_timeout, set_up=self.warmed
+            shell, [*changed, *graded.hidden], self.settings.test_timeout, set_up=self.is_set_up
         )
         _require_room(shell)
         results = results.replace(witnessed=graded.witnessed(shell, changed), aliases=graded.aliases)
@@ -122,21 +123,17 @@ class Rig:
     def _warm_up(self, shell: Shell) -> None:
         if self.environment.info.sandbox not in ENGINES or self.verbatim:
             return
-        archive = bytecode.collect(shell)
-
-        def prepare(fresh: Shell) -> None:
-            fresh.run(self.runner.system_setup)
-            if archive:
-                bytecode.restore(fresh, archive)
-
-        if (archive or self.runner.system_setup) and (warmed := self.environment.derive(prepare)):
-            self._supply.switch(warmed)
-            self._warmed = warmed
+        if archive := bytecode.collect(shell):
+            self._has_bytecode = True
+            self._supply.prepare_with(lambda fresh: bytecode.restore(fresh, archive))
+        if setup := self.runner.system_setup:
+            self._set_up = self.environment.derive(lambda fresh: fresh.run(setup))
+            self._supply.switch(self._set_up or self.environment)
 
     def close(self) -> None:
         self._supply.close()
-        if self._warmed:
-            self._warmed.close()
+        if self._set_up:
+            self._set_up.close()
 
 
 def changed_paths(applied: Applied) -> list[str]:

@@ -98,7 +98,7 @@ class Bench:
         """
         if timeout <= 0:
             raise TimeoutError
-        runner, set_up = self._suite.runner(files), self._suite.rig.warmed
+        runner, set_up = self._suite.runner(files), self._suite.rig.is_set_up
         _, results = runner.run(self.shell, self._unbuilt, timeout, set_up=set_up, env={"PYTHONHASHSEED": str(seed)})
         if results.timed_out:
             raise TimeoutError
