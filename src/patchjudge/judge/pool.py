@@ -4,6 +4,7 @@
 a main guard, and the workers of both outlive a parent that is killed.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -99,6 +100,7 @@ class _Worker:
 
 def serve(descriptor: int) -> None:
     """A worker's life. It always listens, so that it ends at once with its parent, even in the middle of a call."""
+    gc.set_threshold(50_000)  # Syntax trees are many objects and few cycles.
     channel = Connection(descriptor)
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(channel, requests), daemon=True).start()

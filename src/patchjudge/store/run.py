@@ -25,6 +25,8 @@ from patchjudge.store.ledger import Entry, Ledger, Slot
 R = TypeVar("R", bound=Record)
 NO_PATCH, NOT_STARTED = "no-patch", "not-started"
 """The keys of attempts with no patch: the capture failed, or the agent never began."""
+# Every question about an attempt starts from these two hashes.
+_basis = lru_cache(2**15)(digest)
 
 
 class TaskHeading(Record):
@@ -135,12 +137,12 @@ class Run:
 
     def verification_slot(self, id: AttemptId) -> Slot:
         attempt = self.attempts.current(self.attempt_slot(id))
-        return Slot(id, digest(self.planned[id].task, attempt and attempt.key))
+        return Slot(id, _basis(self.planned[id].task, attempt and attempt.key))
 
     def score_slot(self, id: AttemptId, name: str) -> Slot:
         tested = self.verification_slot(id)
         verification = self.verifications.current(tested)
-        return Slot(id, digest(tested.basis, verification and verification.key), name)
+        return Slot(id, _basis(tested.basis, verification and verification.key), name)
 
     def _conversation(self, planned: Planned) -> Journal[Message]:
         return Journal(self._folder.conversation(planned), Message, self._blobs, self._disk)
