@@ -69,6 +69,20 @@ def test_a_refusal_that_the_reference_lifts_by_the_way_is_no_part_of_the_fix(tmp
     assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
 
 
+def test_lifting_the_refusal_that_is_the_bug_in_more_places_is_no_regression(tmp_path, shop):
+    base = BASE.replace(BUG, f"if sum(prices) < discount:\n        raise ValueError\n    {BUG}")
+    reference = base.replace("< discount:", "< discount > 20:").replace(BUG, "return max(0, sum(prices) - discount)")
+    task = shop("docker").replace(
+        repo=str(tmp_path),
+        base_commit=commit(tmp_path, {"shop.py": base, "tests/test_total.py": TESTS}),
+        reference=Blob.of(patch("shop.py", base, reference)),
+    )
+
+    verification = verify(task, patch("shop.py", base, REFERENCE), "docker", checks="quick", check_seconds=600)
+
+    assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
+
+
 def sliced(module, test):
     context, script = (steps_of(ast.parse(text).body, "pkg.tests") for text in (module, test))
     return [program for _, program in programs(script, context)]
@@ -136,3 +150,15 @@ def test_the_probe_is_written_in_python_3_6():
 
     hints = [node.value.id for node in ast.walk(tree) if isinstance(node, ast.Subscript) and hasattr(node.value, "id")]
     assert not {"list", "dict", "tuple"}.intersection(hints)
+
+
+def test_a_variation_may_borrow_an_argument_that_needs_no_other_import():
+    seeds = [Program(("from m import f, X",), "", "f(X)"), Program(("from m import f, Y",), "", "f(None, Y)")]
+
+    varied = {each.expression for each in variations(seeds) if each.origin == seeds[0]}
+
+    assert varied == {"f(None)"}
+
+
+def test_long_results_are_shown_where_they_differ():
+    assert difference.told(gives("a" * 500 + "b"), [], alike=501).endswith("aab'`")

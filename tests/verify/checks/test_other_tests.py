@@ -67,6 +67,12 @@ def test_a_failure_that_does_not_come_again_is_no_regression(check, tmp_path):
     assert (tmp_path / "seen").exists()
 
 
+def test_a_failure_under_one_hash_seed_alone_is_no_regression(check):
+    unlucky = fix("import os", "if prices == [1, 2] and os.environ['PYTHONHASHSEED'] == '0':", "    return 0", *GOOD)
+
+    assert not found(check(unlucky), "wider-regression")
+
+
 def test_without_a_reference_a_regression_is_major(shop):
     verification = verify(shop().replace(reference=None, test_patch=None), RELABELLED, checks="quick")
 

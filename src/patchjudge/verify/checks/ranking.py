@@ -32,6 +32,7 @@ def ranked(project: Project, edits: Sequence[Edit], paths: Sequence[str]) -> lis
     subjects = Counter({_subject(path): _CALLERS_NAMESAKE for path, _ in callers})
     subjects |= Counter({_subject(path): _NAMESAKE for path in paths})
     folders = {PurePosixPath(path).parent for path in paths}
+    subjects |= Counter({folder.name: _NEARBY for folder in folders if len(folder.parts) > 1})
     for test in tests:
         place = PurePosixPath(test)
         scores[test] += max(subjects[word] for word in (_subject(test), place.parent.name, *place.stem.split("_")))

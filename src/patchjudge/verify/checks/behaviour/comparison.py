@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from itertools import islice
+from os.path import commonprefix
 from typing import NamedTuple
 
 from patchjudge.features.paths import Language, Role, language, role
@@ -45,10 +46,11 @@ def check(case: Case) -> str:
         versions = _versions(case, sandboxes)
         seen = _on_both(versions, seeds, case.seconds_left / 2, watch=True)
         reaching = [program for program, pair in seen.items() if any(each.get("reached") for each in pair)]
-        varied = [each for each in islice(variations(reaching), effort.variations) if each not in seen]
+        varied = project.once(tuple(reaching), lambda: list(islice(variations(reaching), effort.variations)))
+        varied = [each for each in varied if each not in seen]
         seen |= _on_both(versions, varied, case.seconds_left, watch=False)
         suspects = sorted((each for each in seen if difference.differs(*seen[each])), key=lambda each: each.size)
-        _confirm(case, versions, suspects[:_SUSPECTS])
+        _confirm(case, versions, suspects[:_SUSPECTS], reaching)
     compared, planned = len(seen), len({*seeds, *varied})
     detail = f"compared {compared} of {planned} inputs; {len(reaching)} of the unvaried ones reach the change"
     if compared < planned:
@@ -96,7 +98,7 @@ def _on_both(
     return {program: (seen, patched[program]) for program, seen in reference.items() if program in patched}
 
 
-def _confirm(case: Case, versions: Versions, suspects: list[Program]) -> None:
+def _confirm(case: Case, versions: Versions, suspects: list[Program], reaching: list[Program]) -> None:
     """Each version must do the same in processes of its own, under three hash seeds."""
     seconds = max(case.seconds_left, _SECONDS_PAST_THE_DEADLINE)
 
@@ -110,6 +112,11 @@ def _confirm(case: Case, versions: Versions, suspects: list[Program]) -> None:
     refused = {each: each.origin for each in suspects if each.origin and _keeps_a_refusal(*first[each])}
     origins = run(list(refused.values()), 1)
     rules |= {each: None for each, origin in refused.items() if difference.agree(*origins[origin][:2])}
+    # A patch may lift the refusal that is the bug in more places than the reference does.
+    if lifted := [each for each in suspects if rules[each] == difference.CHANGED and "raises" in first[each][0]]:
+        base, reference = (version.run(reaching, seconds) for version in versions[:2])
+        bugs = {seen.get("by") for each, seen in base.items() if "value" in reference.get(each, ())}
+        rules |= {each: None for each in lifted if first[each][0]["by"] in bugs}
     for rule in (difference.CHANGED, difference.INCOMPLETE):
         examples = [program for program in suspects if rules[program] == rule]
         steady = examples[:_CONFIRMED]
@@ -126,7 +133,8 @@ def _keeps_a_refusal(base: Seen, reference: Seen, patched: Seen) -> bool:
 
 def _report(case: Case, rule: str, program: Program, seen: list[Seen], prober: Prober) -> None:
     altered = difference.altered(*seen)
-    base, reference, patched = (difference.told(each, altered) for each in seen)
+    alike = len(commonprefix([each.get("shown", "") for each in seen[1:]]))  # noqa: RUF071 - these are no paths
+    base, reference, patched = (difference.told(each, altered, alike) for each in seen)
     after = f", after `{difference.short(program.setup.replace(chr(10), '; '))}`," if program.setup else ""
     others = f"The reference {reference}, " + (
         "as the base does" if rule == difference.CHANGED else f"and the base {base}"

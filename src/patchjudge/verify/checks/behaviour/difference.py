@@ -47,14 +47,16 @@ def altered(*seen: Seen) -> list[str]:
     return sorted({name for each in seen for name in each.get("altered", ())})
 
 
-def told(seen: Seen, names: list[str]) -> str:
+def told(seen: Seen, names: list[str], alike: int) -> str:
+    """`alike` characters at the start of the result are the same in the one that it is set against."""
     if "raises" in seen:
         return f"raises {seen['raises'][0]}"
     effects = (
         f" and leaves `{name}` " + (f"as `{short(seen['altered'][name])}`" if name in seen["altered"] else "alone")
         for name in names
     )
-    return f"gives `{short(seen['shown'])}`" + "".join(effects)
+    skipped = alike - _SHOWN // 4 if _SHOWN // 2 < alike < len(seen["shown"]) > _SHOWN else 0
+    return f"gives `{short('...' * bool(skipped) + seen['shown'][skipped:])}`" + "".join(effects)
 
 
 def short(text: str) -> str:

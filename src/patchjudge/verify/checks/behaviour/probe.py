@@ -65,7 +65,8 @@ def failure(error: BaseException, root: str) -> Json:
     before = "".join(linecache.getline(path, number) for number in range(max(1, line - 3), line + 1))
     raised = re.search(r"\braise\b" if sys.version_info < (3, 8) else r"\braise\b[^\n]*\n?\Z", before)
     kinds = [kind.__name__ for kind in type(error).__mro__]
-    return {"raises": kinds, "meant": bool(raised) and os.path.realpath(path).startswith(root)}
+    meant = bool(raised) and os.path.realpath(path).startswith(root)
+    return {"raises": kinds, "meant": meant, "by": f"{frame.f_code.co_name}: {before.splitlines()[-1:]}"}
 
 
 def observe(program: Json, watched: Json, root: str) -> Json:

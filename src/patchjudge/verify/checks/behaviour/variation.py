@@ -9,10 +9,13 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from patchjudge.verify.checks.behaviour.slicing import Program
+from patchjudge.features.syntax.trees import names
+from patchjudge.verify.checks.behaviour.slicing import Program, steps_of
 from patchjudge.verify.checks.edits import statements
 
-_MOST_SITES = 40
+Arguments = defaultdict[tuple[str, int], dict[str, tuple[ast.expr, set[str]]]]
+"""By function and position, what the programs pass, each once and with the names that it needs."""
+_MOST_SITES, _MOST_BORROWED = 40, 3
 _PIECE = re.compile(r"[^\W\d]+|\d+|\s+|.", re.DOTALL)
 
 
@@ -28,7 +31,8 @@ def variations(seeds: Sequence[Program]) -> Iterator[Program]:
     """From each seed in turn, and the same every time. Seeds share much, so a change that is new goes first."""
     tried: Counter[tuple[str, str]] = Counter()
     rounds: defaultdict[int, list[Change]] = defaultdict(list)
-    for change in filter(None, chain.from_iterable(zip_longest(*map(_changes, seeds)))):
+    given = _arguments(seeds)
+    for change in filter(None, chain.from_iterable(zip_longest(*(_changes(seed, given) for seed in seeds)))):
         key = change.lines[change.line], change.other
         rounds[tried[key]].append(change)
         tried[key] += 1
@@ -38,16 +42,40 @@ def variations(seeds: Sequence[Program]) -> Iterator[Program]:
             yield replace(seed, setup="\n".join(varied[:-1]), expression=varied[-1], origin=seed)
 
 
-def _changes(seed: Program) -> list[Change]:
-    lines = [*map(ast.unparse, statements(seed.setup)), seed.expression]
+def _changes(seed: Program, given: Arguments) -> list[Change]:
+    lines = _lines(seed)
+    imported = {name for step in steps_of(statements("\n".join(seed.imports))) for name in step.binds}
     changes = [
         Change(seed, lines, index, node, other)
         for index, line in enumerate(lines)
         for node in islice(_sites(line), _MOST_SITES)
-        for other in _alternatives(node)
+        for other in chain(_alternatives(node), _borrowed(node, given, imported))
     ]
     random.Random(seed.expression).shuffle(changes)
     return changes
+
+
+def _lines(seed: Program) -> list[str]:
+    return [*map(ast.unparse, statements(seed.setup)), seed.expression]
+
+
+def _arguments(seeds: Sequence[Program]) -> Arguments:
+    given: Arguments = defaultdict(dict)
+    calls = (node for seed in seeds for line in _lines(seed) for node in _sites(line) if isinstance(node, ast.Call))
+    for call in calls:
+        for index, argument in enumerate(call.args):
+            given[ast.unparse(call.func), index][ast.unparse(argument)] = argument, names(argument)
+    return given
+
+
+def _borrowed(node: ast.expr, given: Arguments, imported: set[str]) -> Iterator[str]:
+    """The call with an argument that another program gives to the same function, if it needs only these imports."""
+    if not isinstance(node, ast.Call):
+        return
+    for index in range(len(node.args)):
+        usable = [each for each, needs in given[ast.unparse(node.func), index].values() if needs <= imported]
+        for other in random.Random(ast.unparse(node)).sample(usable, min(len(usable), _MOST_BORROWED)):
+            yield ast.unparse(ast.Call(node.func, [*node.args[:index], other, *node.args[index + 1 :]], node.keywords))
 
 
 def _sites(line: str) -> Iterator[ast.expr]:
