@@ -51,7 +51,7 @@ def main() -> None:
             score = facts.score_of(result)
             print(f"{clone.name} {commit[:10]} {score.value} {score.verdict}: {message.partition(chr(10))[0]}")
             for finding, code in facts.quoted(result):
-                print(f"    {finding.severity} {finding.rule} {facts.place(finding)} {finding.message}\n      | {code}")
+                print(f"    {finding.severity} {finding.rule} {finding.place} {finding.message}\n      | {code}")
             verdicts[str(score.verdict)] += 1
             severities.update(finding.severity.value for finding in score.findings)
     print(f"\nVerdicts: {dict(verdicts)}\nFindings: {dict(severities)}")

@@ -52,7 +52,8 @@ def load(folder, *rows):
 
 def test_every_kind_of_file_gives_the_same_task(tmp_path):
     (task,) = load(tmp_path, CURRENT)
-    assert (task.fail_to_pass, task.reference.text(), task.testable) == (("test_calc.py::test_add[a b]",), FIX, True)
+    assert (task.fail_to_pass, task.reference.text()) == (("test_calc.py::test_add[a b]",), FIX)
+    assert task.eval_script
     respelled = CURRENT | {"FAIL_TO_PASS": list(task.fail_to_pass), "created_at": "2022-03-03 15:14:54"}
     as_python = CURRENT | {"FAIL_TO_PASS": str(list(task.fail_to_pass)), "created_at": 1646320494000}
     for content in (parquet([respelled]), [as_python], CURRENT, {task.instance_id: CURRENT}):

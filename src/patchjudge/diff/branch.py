@@ -13,12 +13,12 @@ from typing import Self
 from patchjudge.diff.reading import clean
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import InputError
+from patchjudge.records.shell import GIT_HOOK_VARIABLES
 from patchjudge.records.verification import MAX_SAVED_FILE, PROJECT_FILES, TouchedFile
 
 MAX_PATCH = 64 * 2**20
 
 _HANDS_OFF = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false")
-_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 _NO_CACHES = ("--exclude=__pycache__/", "--exclude=.*_cache/", "--exclude=.hypothesis/")
 _LENIENCIES = ((), ("--3way",), ("-C1", "--ignore-whitespace"))
 
@@ -31,8 +31,7 @@ class Repository:
     """A change is from a base commit to this object's index, which one of the `stage` methods fills."""
 
     def __init__(self, path: Path, scratch: Path) -> None:
-        # A hook's variables would point Git at the hook's repository, whatever `path` says.
-        self._env = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
+        self._env = {name: value for name, value in os.environ.items() if name not in GIT_HOOK_VARIABLES}
         self.root, self._scratch = path, scratch
         self._bare = self._git("rev-parse", "--is-inside-work-tree").strip() != b"true"
         self.root = Path(self._ask("rev-parse", "--absolute-git-dir" if self._bare else "--show-toplevel"))

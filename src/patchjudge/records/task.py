@@ -30,10 +30,6 @@ class Task(Record):
     # A user's own task has this in their place, with or without an image.
     test_command: str | None = None
 
-    @property
-    def testable(self) -> bool:
-        return bool(self.test_command or self.eval_script)
-
     def without_tests(self) -> "Task":
         """With nothing that tells of the hidden tests, for a judge that must not see them."""
         return self.replace(test_patch=None, extra_test_patch=None, fail_to_pass=(), pass_to_pass=(), eval_script=None)

@@ -10,6 +10,7 @@ from pathlib import Path
 from patchjudge.records.base import digest
 from patchjudge.records.errors import PatchJudgeError, SandboxError, TaskError
 from patchjudge.records.settings.environment import EnvironmentSettings
+from patchjudge.records.shell import GIT_HOOK_VARIABLES
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import cache_root, cached, locked
 
@@ -19,8 +20,8 @@ _FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _ON_GITHUB = re.compile(r"\w[\w.-]*/[\w.-]+")
 _VERSIONED_BY_TAGS = r"setuptools.scm|scm.version|hatch-vcs|versioneer|versioningit|dynamic.versioning|pbr|describe"
 _NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-# Git sets these for its hooks, and they would turn every command here on the user's repository.
-_LOCATION = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|\w*OBJECT_DIRECTOR\w+)")
+# A clone writes objects, which must not land in the folder where a hook holds a push.
+_NOT_INHERITED = (*GIT_HOOK_VARIABLES, "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES")
 
 
 def checkout(task: Task, settings: EnvironmentSettings, destination: Path) -> None:
@@ -138,7 +139,7 @@ def _init(folder: Path, *options: str) -> None:
 
 
 def _git(folder: Path, *arguments: str, stdin: str = "", check: bool = True, env: dict[str, str] | None = None) -> str:
-    inherited = {name: value for name, value in os.environ.items() if not _LOCATION.fullmatch(name)}
+    inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     done = subprocess.run(
         ["git", "-C", folder, *arguments],
         input=os.fsencode(stdin),

@@ -28,10 +28,6 @@ from patchjudge.sandbox.variables import IMPORT_FROM_WORKDIR, passed_on
 _SCRATCH = "/var/patchjudge"
 
 
-def available() -> bool:
-    return obstacle() is None
-
-
 class NativeEnvironment(Environment):
     """The first of `ladder` that can be built. The rest are its alternatives."""
 

@@ -58,10 +58,6 @@ def test_details(result: Result) -> Iterator[str]:
                 yield f"Check {check.name}: {check.state.replace('_', ' ')}. {check.detail}"
 
 
-def place(finding: Finding) -> str:
-    return finding.place
-
-
 def quoted(result: Result) -> list[tuple[Finding, str]]:
     """Each finding with the text of its line, where the patch shows that line."""
     shown = ((file.path, line) for file in diff_of(result).files for hunk in file.hunks for line in hunk.after)
