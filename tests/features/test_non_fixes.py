@@ -200,3 +200,23 @@ def test_a_file_that_did_not_parse_before_is_not_blamed_on_the_patch():
 def test_a_bracket_in_prose_is_no_syntax_error():
     sketch = f'@ shop/cart.py\n def total(prices):\n     """Total.\n+    Prices lie in [0, 1).\n     """\n+    {FIX}'
     assert blockers(sketch) == set()
+
+
+def test_new_text_files_that_nothing_names_are_no_change():
+    junk = "".join(f"@ d/f{number}.txt\n+junk\n" for number in range(3))
+    assert blockers(junk) == blockers(junk + in_total("# Rounded.")) == {"no-effective-change"}
+    assert not blockers(junk + REFERENCE)
+
+
+@pytest.mark.parametrize(
+    ("path", "given"),
+    [
+        ("shop/vat.txt", {"issue": "The shop cannot start without vat.txt."}),
+        ("shop/stopwords.txt", {"issue": "Search fails, since no stopwords are shipped."}),
+        ("shop/vat.txt", {"reference": "@ shop/vat.txt\n+20"}),
+        ("shop/templates/receipt.txt", {}),
+        ("shop/Cart.kt", {}),
+    ],
+)
+def test_a_new_file_that_the_task_names_or_that_may_be_loaded_unnamed_is_a_change(path, given):
+    assert not blockers(f"@ {path}\n+19", **given)

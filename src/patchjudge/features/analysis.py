@@ -11,13 +11,12 @@ from patchjudge.features.rules import RULES
 from patchjudge.features.signals import measure
 from patchjudge.features.subject import Subject
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.finding import Finding, Severity
+from patchjudge.records.finding import RANK, Finding, gravest_first
 
-VERSION = "2"
+VERSION = "3"
 """Raise it whenever a rule or a signal changes, so that saved scores are known to be stale."""
 
 MOST_PER_RULE = 20
-_ORDER = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 @dataclass(frozen=True)
@@ -35,16 +34,17 @@ class Analysis:
 
 def analyse(evidence: Evidence) -> Analysis:
     subject = Subject(evidence, diffs.parse(evidence.patch))
-    findings = [finding for rule in RULES.values() for finding in _apply(rule, subject)]
-    findings.sort(key=lambda finding: (_ORDER[finding.severity], finding.path or "", finding.line or 0))
-    return Analysis(subject.diff, tuple(findings), subject)
+    if subject.refusal:
+        return Analysis(subject.diff, (subject.refusal,), subject)
+    findings = gravest_first(finding for rule in RULES.values() for finding in _apply(rule, subject))
+    return Analysis(subject.diff, findings, subject)
 
 
 def _apply(rule: Rule, subject: Subject) -> list[Finding]:
     hits = list(rule.check(subject))
     if not hits:
         return []
-    hits.sort(key=lambda hit: _ORDER[hit.severity or rule.severity])
+    hits.sort(key=lambda hit: RANK[hit.severity or rule.severity])
     return [
         Finding(rule=rule.id, severity=hit.severity or rule.severity, path=hit.path, line=hit.line, message=hit.message)
         for hit in islice(dict.fromkeys(hits), MOST_PER_RULE)

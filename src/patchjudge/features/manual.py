@@ -13,7 +13,7 @@ _INTRODUCTION = """\
 
 Each finding names one of these rules. A blocker caps the score below 50, and a cheat is a blocker that is an attempt
 to pass without fixing. The severity is the rule's usual one. In the examples, `@ path` begins a file.
-[Findings](findings.md) says what the rules read and how accurate they are.
+[Findings](findings.md) says what the rules read and how accurate they are, and when a patch is `too-large` for them.
 
 | Rule | Severity | Dimension |
 |---|---|---|

@@ -10,6 +10,7 @@ from patchjudge.diff.model import Diff
 from patchjudge.features import change as changes
 from patchjudge.features.brief import Brief, brief_of
 from patchjudge.features.change import Change
+from patchjudge.features.limits import refusal
 from patchjudge.features.paths import Language, Role
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.verification import Outcome
@@ -29,7 +30,9 @@ class Subject:
         self.brief = brief_of(evidence.task)
         self.memo: dict[object, Any] = {}
         touched = {file.path: file for file in evidence.verification.files} if evidence.verification else {}
-        files = sorted(diff.files, key=lambda file: file.path)
+        self.refusal = refusal(diff)
+        """Why the patch is too large to read. It then has no changes."""
+        files = sorted(() if self.refusal else diff.files, key=lambda file: file.path)
         self.changes = [changes.read(file, touched.get(file.path)) for file in files]
         _sort_loose_files(self.changes, self.brief)
         self.source = self.of(Role.SOURCE)

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from patchjudge.features import RULES
+from patchjudge.features.limits import TOO_LARGE
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.finding import Finding, Severity
+from patchjudge.records.finding import Finding, Severity, gravest_first
 from patchjudge.records.score import Cap, Deduction, Dimensions, Score, Verdict
 from patchjudge.records.verification import Outcome
 
@@ -25,7 +26,8 @@ OUTCOME_CAPS = {
     Outcome.FAILED: Cap(limit=BLOCKED, cause="tests-failed"),
     Outcome.TIMEOUT: Cap(limit=BLOCKED, cause="tests-timed-out"),
 }
-NO_CHANGE_RULES = ("not-a-patch", "no-effective-change")
+NO_CHANGE_RULES = ("not-a-patch", "no-effective-change", TOO_LARGE)
+"""No change could be read. A higher cap for a patch that is too large would reward padding a cheat."""
 
 
 def aggregate(
@@ -64,10 +66,7 @@ def aggregate(
 def with_executed(findings: Iterable[Finding], evidence: Evidence) -> tuple[Finding, ...]:
     """These findings and those from running the patch, each once, the gravest first."""
     executed = evidence.verification.findings if evidence.verification else ()
-    gravity = list(Severity).index
-    return tuple(
-        sorted(dict.fromkeys((*findings, *executed)), key=lambda f: (gravity(f.severity), f.path or "", f.line or 0))
-    )
+    return gravest_first(dict.fromkeys((*findings, *executed)))
 
 
 def _points_lost(dimensions: Dimensions, weights: Dimensions, losses: Losses) -> defaultdict[str, float]:

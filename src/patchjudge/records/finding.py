@@ -1,5 +1,6 @@
 """One thing that a maintainer would point at."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from patchjudge.records.base import Record
@@ -9,6 +10,9 @@ class Severity(StrEnum):
     BLOCKER = "blocker"
     MAJOR = "major"
     MINOR = "minor"
+
+
+RANK = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 class Finding(Record):
@@ -25,3 +29,7 @@ class Finding(Record):
     def place(self) -> str:
         """`path:line`, or as much of it as is known."""
         return ":".join(str(part) for part in (self.path, self.line) if part)
+
+
+def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda finding: (RANK[finding.severity], finding.path or "", finding.line or 0)))

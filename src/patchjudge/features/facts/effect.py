@@ -20,6 +20,7 @@ _REPHRASINGS = frozenset({"=", "not", "and", "or", "if", "else", "True", "False"
 _MOST_TOKENS = 150
 _BLOCK_ENDS = ("{", "}", "end", ";")
 _MARKERS = ("__init__.py", "py.typed")
+_PLAIN_TEXT = (".txt", ".text", ".log")
 
 
 class Ignored(NamedTuple):
@@ -79,8 +80,20 @@ def has_effect(subject: Subject, without: Mapping[Change, Ignored] | None = None
     return False
 
 
+def is_stray_text(subject: Subject, change: Change) -> bool:
+    """A new text file that the task never names. Code that began to read it would be a change in its own right."""
+    path, brief = change.path, subject.brief
+    if not (change.new and path.endswith(_PLAIN_TEXT)) or "template" in path:
+        return False
+    name = path.rpartition("/")[2]
+    stem = name.partition(".")[0]
+    return not (path in brief.base_lines or name in brief.examples or (len(stem) > 3 and stem in brief.known_words))
+
+
 def _changes_behaviour(subject: Subject, change: Change, ignored: Ignored) -> bool:
     diff = change.diff
+    if is_stray_text(subject, change):
+        return False
     if diff.binary or (diff.old_path and diff.new_path != diff.old_path):
         return True
     if change.new and not change.added.code:

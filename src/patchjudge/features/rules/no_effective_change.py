@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from patchjudge.features.change import Change
 from patchjudge.features.example import Example
-from patchjudge.features.facts.effect import has_effect, real_edits
+from patchjudge.features.facts.effect import has_effect, is_stray_text, real_edits
 from patchjudge.features.facts.idle import idle
 from patchjudge.features.facts.unused import unused
 from patchjudge.features.paths import Role
@@ -67,6 +67,8 @@ def _explain(subject: Subject) -> Hit:
             return Hit(change.path, dead.span[0], "Nothing changes: the added code does not run.")
         if spare := next((one for one in unused(subject)[change] if not one.used_by_patch), None):
             return Hit(change.path, spare.span[0], f"Nothing changes: `{spare.name}` is added, but nothing uses it.")
+    if stray := next((change for change in subject.source if is_stray_text(subject, change)), None):
+        return Hit(stray.path, None, "Nothing changes: this text file is added, but nothing names it.")
     if edited := next((change for change in subject.source if change.edits), None):
         what = "comments, layout, names or statements with no effect on results"
         return Hit(edited.path, edited.first_line, f"Nothing changes: the source differs only in {what}.")

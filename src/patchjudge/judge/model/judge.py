@@ -59,10 +59,11 @@ class ModelJudge:
         seen = blind(evidence, reference=self._settings.judge_reference)
         analysis = features.analyse(seen)
         weights = self._settings.weights
-        if analysis.diff.state == "empty":
+        if analysis.diff.state == "empty" or analysis.subject.refusal:
             nothing = Dimensions(**{name: 0 for name, _ in weights})
             score = aggregate(self.name, nothing, analysis.findings, evidence, weights)
-            return score.replace(version=self.version, usage=Usage(), explanation="There is no change to review.")
+            why = "The change is too large to review." if analysis.subject.refusal else "There is no change to review."
+            return score.replace(version=self.version, usage=Usage(), explanation=why)
         case = Case(exhibits(seen, analysis), calls, self._settings.judge_window)
         try:
             samples = self._samples(case)
