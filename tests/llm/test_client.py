@@ -240,3 +240,15 @@ def test_the_check_finds_a_bad_key_and_a_dead_server_without_spending():
     assert server.requests == []
     with pytest.raises(Halted, match="server is running"):
         client(server).check()
+
+
+def test_a_reply_past_the_limit_fails_once_and_names_the_limit():
+    with ModelServer([say("x" * 2**24)]) as server, pytest.raises(llm.CallFailed, match="limit of 16 MiB"):
+        client(server).complete(HELLO, **OPTIONS)
+    assert len(server.requests) == 1
+
+
+def test_an_absurd_token_count_leaves_the_cost_unknown():
+    with ModelServer([say("done", tokens=(1e308, 20))]) as server:
+        usage = client(server, model_input_price=3, model_output_price=15).complete(HELLO).message.usage
+    assert (usage.input_tokens, usage.cost) == (0, None)

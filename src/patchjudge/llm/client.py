@@ -16,7 +16,7 @@ from patchjudge.llm.endpoint import Role, resolve
 from patchjudge.llm.errors import CallFailed, ContextOverflow, Refused, TimedOut, ToolsUnsupported
 from patchjudge.llm.faults import Fault, Kind, diagnose
 from patchjudge.llm.gate import OUTAGE_SECONDS, Gate, log
-from patchjudge.llm.transport import Response, Transport
+from patchjudge.llm.transport import ReplyTooLong, Response, Transport
 from patchjudge.llm.wire import Exchange, Prices, Reply, Tool, usage_of
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message, Usage
@@ -120,6 +120,8 @@ class Client:
             return Fault(Kind.TIMEOUT, f"no reply within {timeout:g} s")
         except ConnectionError as error:
             return Fault(Kind.UNREACHABLE, str(error))
+        except ReplyTooLong as error:
+            return Fault(Kind.TOO_LONG, str(error))
         return diagnose(response) or response
 
     def _recover(self, call: _Call, fault: Fault) -> None:

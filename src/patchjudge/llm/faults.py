@@ -25,6 +25,7 @@ class Kind(Enum):
     SERVER = auto()
     UNREACHABLE = auto()
     TIMEOUT = auto()
+    TOO_LONG = auto()
 
 
 @dataclass(frozen=True, slots=True)

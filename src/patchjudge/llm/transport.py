@@ -19,6 +19,10 @@ POLL_SECONDS = 0.1
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
+class ReplyTooLong(Exception):
+    """An answer was cut at the limit. A complaint that is cut can still be understood."""
+
+
 @dataclass(frozen=True, slots=True)
 class Response:
     status: int
@@ -42,7 +46,7 @@ class Transport:
         self._opener.add_handler(urllib.request.HTTPSHandler(context=context))
 
     def request(self, route: str, body: bytes | None, timeout: float, check: Callable[[], None]) -> Response:
-        """Raise TimeoutError, ConnectionError, or whatever `check` raises while the reply is awaited.
+        """Raise TimeoutError, ConnectionError, ReplyTooLong, or whatever `check` raises while the reply is awaited.
 
         A socket's time-out is per read and deaf to Ctrl-C in a worker, so the request runs on a thread of its own.
         """
@@ -59,11 +63,13 @@ class Transport:
         request = urllib.request.Request(self._endpoint.url(route), body, self._headers)
         try:
             with self._opener.open(request, timeout=timeout) as reply:
-                content = reply.read(MAX_REPLY_BYTES)
-                if reply.length and len(content) < MAX_REPLY_BYTES:
+                content = reply.read(MAX_REPLY_BYTES + 1)
+                if len(content) > MAX_REPLY_BYTES and reply.status == 200:
+                    raise ReplyTooLong(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
+                if reply.length and len(content) <= MAX_REPLY_BYTES:
                     raise ConnectionError("the connection closed in the middle of the reply")
                 future.set_result(Response(reply.status, reply.headers, self._scrub(reply.status, content)))
-        except TimeoutError as error:
+        except (TimeoutError, ReplyTooLong) as error:
             future.set_exception(error)
         except (OSError, HTTPException, ValueError) as error:
             reason = str(getattr(error, "reason", error))

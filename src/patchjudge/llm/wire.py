@@ -94,7 +94,8 @@ def document(body: bytes) -> dict[str, Any]:
 
 
 _AMOUNTS = TypeAdapter(
-    dict[str, OnErrorOmit[Annotated[float, Field(ge=0, allow_inf_nan=False)]]], config=ConfigDict(defer_build=True)
+    dict[str, OnErrorOmit[Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]]],
+    config=ConfigDict(defer_build=True),
 )
 
 

@@ -54,3 +54,10 @@ def test_anything_else_is_refused_with_the_reason(text, problem):
 def test_no_cut_off_reply_is_ever_mended(length):
     with pytest.raises(ValueError, match="JSON"):
         read(GOOD[:length])
+
+
+def test_a_review_with_half_a_surrogate_pair_is_refused_in_words_that_can_be_saved():
+    with pytest.raises(ValueError, match="surrogates") as refusal:
+        read(GOOD.replace("On correctness.", r"On \ud800."))
+    assert str(refusal.value).isascii()
+    assert read(GOOD.replace("On correctness.", r"\ud83d\ude00")).dimensions.correctness.reasoning == "\U0001f600"

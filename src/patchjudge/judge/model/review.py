@@ -102,6 +102,7 @@ def read(text: str) -> Review:
         end = opening.start()
         try:
             value, end = _DECODER.raw_decode(text, end)
+            json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half a surrogate pair; no record can.
             reviews.append(Review.model_validate(value))
         except ValidationError as error:
             reviews.clear()
