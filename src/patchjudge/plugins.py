@@ -1,4 +1,4 @@
-"""Loading a user's own code, named as a module or a file."""
+"""Loading a user's own code, named as a module or a file, and reading the files that they write by hand."""
 
 import importlib
 import importlib.util
@@ -8,6 +8,17 @@ from types import ModuleType
 
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
+
+MAX_FILE = 4 * 2**20
+
+
+def read_small(path: Path) -> bytes:
+    """Raises OSError or ValueError, for the caller to say what the file was meant to be."""
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE + 1)
+    if len(content) > MAX_FILE:
+        raise ValueError(f"it is over the limit of {MAX_FILE >> 20} MiB")
+    return content
 
 
 def load_module(place: str) -> ModuleType:
@@ -32,7 +43,7 @@ def _by_name(name: str) -> ModuleType:
 
 
 def _from_file(path: Path) -> ModuleType:
-    name = f"patchjudge_plugin_{digest(str(path), path.read_bytes())}"
+    name = f"patchjudge_plugin_{digest(str(path), read_small(path))}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader

@@ -1,6 +1,8 @@
 import pytest
 
+from patchjudge.agents.builtin.prompts import Prompts
 from patchjudge.pipeline.settings import amend, load_settings, parse_assignment
+from patchjudge.plugins import MAX_FILE, load_module
 from patchjudge.records.errors import InputError
 
 
@@ -43,10 +45,28 @@ def test_any_setting_can_be_typed(assignment, name, value):
     [
         ("wokers = 2", "no setting wokers, named in patchjudge.toml. Did you mean workers"),
         ("workers = 0", "workers, from patchjudge.toml: Input should be greater"),
-        ("workers = ", "patchjudge.toml is not UTF-8 TOML.*"),
+        ("workers = ", "Cannot read patchjudge.toml, which must be TOML.*"),
     ],
 )
 def test_a_bad_setting_is_named_with_its_source(file, text, cause):
     file.write_text(text)
     with pytest.raises(InputError, match=cause):
         load_settings()
+
+
+def test_deep_nesting_is_refused_as_bad_input(file):
+    with pytest.raises(InputError, match="Setting scorers"):
+        load_settings(**dict([parse_assignment("scorers=" + "[" * 100_000)]))
+    file.write_text("a=" + "[" * 5000)
+    for read in (load_settings, lambda: Prompts(file)):
+        with pytest.raises(InputError, match="recursion"):
+            read()
+
+
+def test_settings_prompts_and_scorer_files_past_the_limit_are_refused(file):
+    scorer = file.with_name("scorer.py")
+    for path in (file, scorer):
+        path.write_bytes(b"#" * (MAX_FILE + 1))
+    for read in (load_settings, lambda: Prompts(file), lambda: load_module(str(scorer))):
+        with pytest.raises(InputError, match="limit of 4 MiB"):
+            read()

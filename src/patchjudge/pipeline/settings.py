@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from patchjudge.plugins import read_small
 from patchjudge.records.errors import InputError
 from patchjudge.records.score import BUILTIN
 from patchjudge.records.settings import Settings
@@ -41,18 +42,18 @@ def _from_text(name: str, text: str) -> Any:
     """Lists, tables and null are written as JSON; anything else is the text itself."""
     field = Settings.model_fields.get(name)
     if field and (text == "null" or text.startswith(("[", "{"))):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return TypeAdapter(field.rebuild_annotation()).validate_python(json.loads(text))
     return text
 
 
 def _read_file() -> dict[str, Any]:
     try:
-        table = tomllib.loads(FILE.read_text("utf-8-sig"))
+        table = tomllib.loads(read_small(FILE).decode("utf-8-sig"))
     except FileNotFoundError:
         return {}
-    except ValueError as error:
-        raise InputError(f"{FILE} is not UTF-8 TOML: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {FILE}, which must be TOML in UTF-8: {error}") from None
     return {name.replace("-", "_"): value for name, value in table.items()}
 
 

@@ -4,6 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 
+from patchjudge.plugins import read_small
 from patchjudge.records.errors import InputError
 
 _PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
@@ -21,8 +22,8 @@ class Prompts:
 
     def _replace(self, path: Path) -> None:
         try:
-            texts = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
+            texts = tomllib.loads(read_small(path).decode("utf-8-sig"))
+        except (OSError, ValueError, RecursionError) as error:
             raise InputError(f"Cannot read the prompts in {path}, which must be TOML in UTF-8: {error}") from None
         for name, text in texts.items():
             if name not in self._texts or not isinstance(text, str):
