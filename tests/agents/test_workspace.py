@@ -145,3 +145,19 @@ def test_a_users_class_is_loaded_by_name(rig, tmp_path, monkeypatch, spec):
 def test_a_bad_choice_of_agent_is_refused_with_the_cause(settings, cause):
     with pytest.raises(InputError, match=cause):
         agents.from_settings(Settings(**settings))
+
+
+def test_a_patch_past_the_limit_is_the_agents_fault(rig, monkeypatch):
+    monkeypatch.setattr("patchjudge.diff.capture.MAX_PATCH", 10)
+    attempt = rig.attempt(agent_command=EDIT)
+    assert (attempt.patch, attempt.failure.owner, attempt.failure.kind) == (None, Owner.AGENT, "patch_too_large")
+
+
+def test_an_agent_that_is_stopped_while_its_patch_is_past_the_limit_may_go_on(rig, monkeypatch):
+    def stopped(session):
+        session.run(EDIT)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("patchjudge.diff.capture.MAX_PATCH", 10)
+    attempt = rig.attempt(stopped)
+    assert (attempt.patch, attempt.failure.kind) == (None, "halted")

@@ -121,8 +121,11 @@ class Workspace:
         try:
             captured = capture.finish()
         except Exception as error:
-            cause = ending.failure if ending.failure and ending.failure.kind == Failure.of(error).kind else None
-            return Attempt(patch=None, exit_reason=ending.reason, failure=cause or Failure.of(error))
+            failure, earlier = Failure.of(error), ending.failure
+            # An agent that was cut short might yet have removed what makes its patch too large.
+            if earlier and (earlier.kind == failure.kind or (earlier.retryable and not failure.retryable)):
+                failure = earlier
+            return Attempt(patch=None, exit_reason=ending.reason, failure=failure)
         patch = self._secrets.hide_in_patch(captured.patch)
         hidden = () if patch == captured.patch else ("The value of a passed variable was taken out of the patch.",)
         notes = (*captured.notes, *hidden)

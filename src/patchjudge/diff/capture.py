@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from patchjudge.diff.capture_binary import as_utf8
-from patchjudge.records.errors import PatchJudgeError
+from patchjudge.records.errors import Owner, PatchJudgeError
 from patchjudge.records.shell import Shell
 
 MAX_PATCH = 256 * 2**20
@@ -38,6 +38,11 @@ git ls-files -z >"$private/out"; git write-tree"""
 
 class CaptureError(PatchJudgeError):
     kind = "capture_failed"
+
+
+class PatchTooLarge(CaptureError):
+    owner = Owner.AGENT
+    kind = "patch_too_large"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +85,7 @@ class Capture:
             "write the patch",
         )
         if int(size) > MAX_PATCH:
-            raise CaptureError(f"the patch has {int(size):,} bytes, and the limit is {MAX_PATCH:,}")
+            raise PatchTooLarge(f"the patch has {int(size):,} bytes, and the limit is {MAX_PATCH:,}")
         patch = as_utf8(self._read("patch"), self._blob)
         # What is checked is the copy that left the sandbox, so a byte lost on the way fails here too.
         self._shell.write(f"{self._private}/patch", patch)
