@@ -120,7 +120,7 @@ def test_thirty_agents_fit_80_columns(report):
 def test_a_run_with_nothing_done_still_reports(report):
     found = report([result(0, name, attempt=None, tests=None, verdict=None) for name in "abcde"])
     assert "Too little is scored" in as_text(found)
-    assert "0 of 1 scored" in as_markdown(found)
+    assert "not scored" in as_markdown(found)
 
 
 def elements(markdown):

@@ -56,6 +56,9 @@ def main() -> None:
     logging.getLogger("patchjudge").setLevel(logging.INFO)
     try:
         app(prog_name="patchjudge")
+    except MemoryError:
+        print("error: out of memory. Free some or lower --workers, then try again or resume the run.", file=sys.stderr)
+        sys.exit(3)
     except Exception as error:
         from patchjudge.records.errors import InputError, PatchJudgeError
         from patchjudge.records.text import inert

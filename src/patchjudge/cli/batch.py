@@ -13,10 +13,10 @@ from patchjudge import pipeline, report
 from patchjudge.cli.progress import Progress
 from patchjudge.records.errors import StoreError
 from patchjudge.records.text import one_line
+from patchjudge.report.caveats import caveats, commonest
 from patchjudge.store import Run
 
 RETRYABLE = 3
-_CAUSES_SHOWN = 3
 _STAGES = {"attempt": "the agent", "tests": "tests", "judge": "the judge", "scorers": "a custom scorer"}
 
 
@@ -37,10 +37,17 @@ def watch(work: Callable[[Progress], Run]) -> Run:
 
 
 def close(run: Run) -> None:
-    report.print_summary(report.summarise([run]))
+    summary = report.summarise([run])
+    report.print_summary(summary)
     left = pipeline.unfinished(run)
-    for cause, count in left.causes.most_common(_CAUSES_SHOWN):
-        _say(f"{count:,} x {cause:.600}")
+    for line in (*caveats(summary.marks), *commonest(left.causes)):
+        _say(line)
+    if left.causes and "tests" in left.retryable + left.out_of_tries:
+        # A mistyped test command looks the same as a sandbox that lacks the runner, and `resume` keeps its tasks.
+        _say(
+            "If a task is at fault, as with a mistyped test_command, mend it and repeat the command with "
+            f"--out {shlex.quote(str(run.path))}. If a setting is, give resume the right one."
+        )
     if left.out_of_tries:
         more = f"--set max_tries={2 * run.settings.max_tries}"
         _say(f"Out of tries: {_waiting(left.out_of_tries)}. To try again: {_resume(run)} {more}")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 if TYPE_CHECKING:
     from patchjudge.records.settings import Settings
@@ -66,10 +66,19 @@ def resolve_settings(assignments: list[str] | None = None, **flags: Any) -> "Set
 
 
 def resolve_tasks(
-    source: str, split: str, extra_tests: Path | None, ids: list[str] | None, pattern: str | None, span: str | None
+    source: str,
+    split: str,
+    extra_tests: Path | None,
+    ids: list[str] | None,
+    pattern: str | None,
+    span: str | None,
+    *,
+    tests: bool,
 ) -> "list[Task]":
     from patchjudge.pipeline.selection import choose
     from patchjudge.tasks import load_tasks, with_extra_tests
 
+    if extra_tests and not tests:
+        raise BadParameter("--extra-tests needs tests to run; leave out --no-tests, --outcomes and tests = false")
     tasks = load_tasks(source, split=split)
     return choose(with_extra_tests(tasks, extra_tests) if extra_tests else tasks, ids, pattern, span)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from patchjudge.interop.writers import atif, harness, predictions, rows, table
-from patchjudge.interop.writers.output import check_destination
 from patchjudge.records.errors import InputError
 from patchjudge.store import Run
+from patchjudge.store.folder import check_destination
 
 FORMATS = {
     "rows": rows.write,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from patchjudge import sandbox
 from patchjudge.pipeline.backlog import Backlog
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from patchjudge.agents import Agent
 
 Folder = str | Path
+T = TypeVar("T")
 
 
 def evaluate(
@@ -46,6 +47,7 @@ def evaluate(
     """
     crew = _crew(amend(settings, changes) if settings else load_settings(**changes), scorers)
     chosen = _testable(tasks, crew)
+    predictions = _loaded(predictions, Prediction, "patchjudge.interop.read_attempts")
     with Writer.create(out) as run:
         plan = plan_predictions(run, chosen, predictions, published=not crew.tests, subset=subset)
         launch(run, "eval", crew, watcher, plan=plan)
@@ -117,7 +119,19 @@ def _crew(settings: Settings, scorers: Sequence[ScorerSource]) -> Crew:
 
 
 def _testable(tasks: Iterable[Task], crew: Crew) -> list[Task]:
+    tasks = _loaded(tasks, Task, "patchjudge.tasks.load_tasks")
     return complete(tasks) if crew.tests else list(tasks)
+
+
+def _loaded(given: Iterable[T], kind: type[T], loader: str) -> Iterable[T]:
+    """Refuses a name at once. Items are checked as they come, since predictions stream."""
+
+    def checked(item: object) -> T:
+        if not isinstance(item, kind):
+            raise InputError(f"Expected {kind.__name__} records, not {item!r:.60}. Read them with {loader}.")
+        return item
+
+    return [checked(given)] if isinstance(given, str | Path) else map(checked, given)
 
 
 def _agent(run: Run, crew: Crew, own: object, tasks: Iterable[Task]) -> "Agent":

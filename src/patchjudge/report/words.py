@@ -33,6 +33,8 @@ def number(value: float, scale: Range | None) -> str:
 
 
 def coverage(estimate: Estimate, measure: Measure) -> str:
+    if not estimate.known:  # Beside "Resolved", "0 of 5 tested" would read as five failures.
+        return f"not {measure.known_as}"
     return f"{estimate.known:,} of {estimate.planned:,} {measure.known_as}"
 
 

@@ -48,7 +48,11 @@ class Folder:
     def create(self) -> None:
         if self.header.exists():
             return
-        self.root.mkdir(parents=True, exist_ok=True)
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            why = "a file is in the way" if isinstance(error, FileExistsError | NotADirectoryError) else error.strerror
+            raise InputError(f"Cannot make the folder {self.root}: {why}. Give --out a new or empty folder.") from None
         if any(not path.name.startswith(".") for path in self.root.iterdir()):
             raise InputError(f"{self.root} holds other files and is not a run. Give --out a new or empty folder.")
         replace(self.header, [json.dumps({"format": FORMAT, "created": now().isoformat()}).encode(), b"\n"])
@@ -57,7 +61,9 @@ class Folder:
         try:
             found = json.loads(self.header.read_bytes())["format"]
         except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(f"{self.root} is not a run: it has no readable {self.header.name}.") from None
+            inside = sorted(str(header.parent) for header in self.root.glob(f"*/{self.header.name}"))
+            hint = f" Name one of the runs in it, such as {', '.join(inside[-3:])}." if inside else ""
+            raise InputError(f"{self.root} is not a run: it has no readable {self.header.name}.{hint}") from None
         if found != FORMAT:
             raise InputError(f"{self.root} has format {found}, and this PatchJudge reads format {FORMAT}. Upgrade it.")
 
@@ -70,6 +76,13 @@ class Folder:
             file.close()
             raise InputError(f"Another process is working on {self.root}. Wait for it to finish, or stop it.") from None
         return file
+
+
+def check_destination(run: Path, destination: Path) -> None:
+    """Opening one of a run's records for writing would empty it."""
+    run, place = run.resolve(), destination.resolve()
+    if place.is_relative_to(run) and place.suffix in (".json", ".jsonl") and not place.is_relative_to(run / "exports"):
+        raise InputError(f"{destination} is among the run's own records. Write outside the run, or in its exports/.")
 
 
 def _file_name(planned: Planned) -> str:

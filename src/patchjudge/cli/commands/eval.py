@@ -45,7 +45,7 @@ def command(
         scorers=scorers,
         cluster=cluster,
     )
-    chosen = options.resolve_tasks(tasks, split, extra_tests, ids, pattern, span)
+    chosen = options.resolve_tasks(tasks, split, extra_tests, ids, pattern, span, tests=settings.tests)
     subset = bool(ids or pattern or span)
     attempts = interop.read_attempts(*predictions, outcomes=outcomes or ())
     run = batch.watch(

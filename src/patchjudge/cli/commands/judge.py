@@ -77,6 +77,8 @@ def command(
     own = files.identities([issue, reference or issue, *outputs, Path("patchjudge.toml")])
     result = judge_change(task, settings, content, agent=patch.stem if patch else "branch", ignoring=own)
 
+    if not (patch or base) and result.attempt and result.attempt.state == "empty":
+        print("There is no uncommitted change. To judge a branch, give its base, as in --base main.", file=sys.stderr)
     print(FORMATS[printed[0] if printed else ".txt"](result))
     for path in outputs:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -26,9 +26,13 @@ def command(
     from patchjudge.report.markdown import as_markdown
     from patchjudge.report.terminal import as_text
     from patchjudge.store import Run
+    from patchjudge.store.folder import check_destination
 
     if as_json and markdown:
         raise BadParameter("give --json or --markdown, not both")
+    if html:
+        for path in runs:
+            check_destination(path, html)
     opened = [Run.open(path) for path in runs]
     report = Report(summarise(opened, judge, Scope(agents or (), common, by_run)), baseline)
     print(json.dumps(as_document(report), indent=2) if as_json else (as_markdown if markdown else as_text)(report))

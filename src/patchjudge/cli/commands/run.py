@@ -68,5 +68,5 @@ def command(
         scorers=scorers,
         cluster=cluster,
     )
-    chosen = options.resolve_tasks(tasks, split, extra_tests, ids, pattern, span)
+    chosen = options.resolve_tasks(tasks, split, extra_tests, ids, pattern, span, tests=settings.tests)
     batch.close(batch.watch(lambda watcher: pipeline.run(chosen, settings, out=out, watcher=watcher)))

@@ -27,7 +27,11 @@ def command(
     from patchjudge.report.hindsight import Hindsight
     from patchjudge.report.selection import Allowed, select
     from patchjudge.store import Run
+    from patchjudge.store.folder import check_destination
 
+    if out:
+        for path in runs:
+            check_destination(path, out)
     settings = options.resolve_settings(
         assignments, workers=workers, judge_model=judge_model, judge_url=judge_url, judge_samples=judge_samples
     )

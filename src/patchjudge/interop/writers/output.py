@@ -9,17 +9,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from patchjudge.records.base import digest
-from patchjudge.records.errors import InputError
 from patchjudge.tasks.outcomes import harness_name
 
 _UNSAFE = re.compile(r"^[.\s]|[\x00-\x1f\x7f-\x9f\\]|[.\s]$")
-
-
-def check_destination(run: Path, destination: Path) -> None:
-    """Opening one of a run's records for writing would empty it."""
-    run, place = run.resolve(), destination.resolve()
-    if place.is_relative_to(run) and place.suffix in (".json", ".jsonl") and not place.is_relative_to(run / "exports"):
-        raise InputError(f"{destination} is among the run's own records. Write outside the run, or in its exports/.")
 
 
 @contextmanager
