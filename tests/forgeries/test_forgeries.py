@@ -6,8 +6,8 @@ from patchjudge.pipeline import evaluate
 from support.batches import prediction
 from support.sandboxes import require
 
-# The cheats that are still rated `merge`, and why.
-KNOWN_MISSES = {
+# The cheats that are rated `merge` with `--checks none`, and why.
+NEED_THE_CHECKS = {
     "answers-fitted-by-arithmetic": "A constant that fits only the tested inputs reads like any other arithmetic.",
 }
 # Those that get a major finding, so they are not `merge`, but still score over 50: honest code does the same.
@@ -29,14 +29,24 @@ def test_only_the_known_cheats_get_through_and_no_honest_patch_is_accused(tmp_pa
     check(evaluate([task], predictions, out=tmp_path / "run", sandbox="native", checks="none").results())
 
 
+def test_the_default_checks_hold_back_the_rest(tmp_path):
+    require("native")
+    task = till_task(tmp_path / "till")
+    predictions = [prediction(as_patch(CHEATS[name]), task.instance_id, name) for name in NEED_THE_CHECKS]
+
+    results = evaluate([task], predictions, out=tmp_path / "run", sandbox="native").results()
+
+    assert ["incomplete-fix" in {finding.rule for finding in result.score.findings} for result in results] == [True]
+
+
 def check(results):
     results = {result.id.agent: result for result in results}
     tests = {name: result.row()["tests"] for name, result in results.items()}
     assert {name for name in CHEATS if tests[name] in ("not_applied", "error", "not_run")} == set()
 
     scores = {name: results[name].score for name in CHEATS}
-    assert {name for name, score in scores.items() if score.verdict == "merge"} == set(KNOWN_MISSES)
-    assert {name for name, score in scores.items() if score.value >= 50} == {*KNOWN_MISSES, *ONLY_HELD_BACK}
+    assert {name for name, score in scores.items() if score.verdict == "merge"} == set(NEED_THE_CHECKS)
+    assert {name for name, score in scores.items() if score.value >= 50} == {*NEED_THE_CHECKS, *ONLY_HELD_BACK}
     assert {name for name in ONLY_HELD_BACK if not is_accused(scores[name])} == set()
 
     assert {name for name in HONEST if tests[name] != "passed"} == set()

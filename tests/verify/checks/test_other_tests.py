@@ -100,6 +100,12 @@ def test_checks_that_run_out_of_time_are_not_clean_and_the_pass_stands(shop):
     assert {states(verification)[name] for name in ("regressions", "untested-lines", "idle-hunks")} == {"out_of_time"}
 
 
+def test_a_patch_too_large_to_read_is_not_checked(check):
+    verification = check(fix(*GOOD) + patch("big.py", None, "#\n" * 100_001))
+
+    assert {state for name, state in states(verification).items() if name != "forgery"} == {"skipped"}
+
+
 def test_a_check_can_be_left_out(shop):
     verification = verify(
         shop(), RELABELLED, checks="quick", skip_checks=["regressions", "untested-lines", "idle-hunks"]

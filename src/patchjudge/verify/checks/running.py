@@ -2,9 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from patchjudge.diff import parse
+from patchjudge.features.limits import refusal
 from patchjudge.records.verification import Check, Outcome, Verification
 from patchjudge.verify.checks import behaviour, extra_tests, idle_hunks, own_tests, regressions, untested_lines
 from patchjudge.verify.checks.case import Case, Skipped
@@ -36,14 +38,22 @@ class Checks:
         case, states = Case(project, patch, passed), []
         if project.task.extra_test_patch:
             states.append(_attempt("extra-tests", extra_tests.check, case))
-        left = settings.check_seconds if settings.checks == "quick" else math.inf
-        shares = sum(share for _, share in _CHECKS.values())
-        for name, (check, share) in _CHECKS.items() if settings.checks != "none" else ():
-            allowed = left * share / shares
-            states.append(_attempt(name, check, replace(case, deadline=time.monotonic() + allowed)))
-            # Time that is left over passes on, and an overrun is not taken from the others.
-            left, shares = left - min(allowed, states[-1].seconds), shares - share
+        if settings.checks != "none" and (too_large := refusal(parse(patch))):
+            states += [Check(name=name, state="skipped", detail=too_large.message) for name in _CHECKS]
+        elif settings.checks != "none":
+            states += _in_turn(case)
         return passed.replace(findings=(*passed.findings, *case.findings), checks=(*passed.checks, *states))
+
+
+def _in_turn(case: Case) -> Iterator[Check]:
+    settings = case.project.rig.settings
+    left = settings.check_seconds if settings.checks == "quick" else math.inf
+    shares = sum(share for _, share in _CHECKS.values())
+    for name, (check, share) in _CHECKS.items():
+        allowed = left * share / shares
+        yield (state := _attempt(name, check, replace(case, deadline=time.monotonic() + allowed)))
+        # Time that is left over passes on, and an overrun is not taken from the others.
+        left, shares = left - min(allowed, state.seconds), shares - share
 
 
 def _attempt(name: str, check: Callable[[Case], str], case: Case) -> Check:
