@@ -38,6 +38,11 @@ def tests_in(scope: ast.AST) -> Iterator[Function]:
             yield node
 
 
+def title_of(test: Function | ast.ClassDef) -> str:
+    """The first line of its docstring, by which unittest's log knows it."""
+    return (ast.get_docstring(test) or "").partition("\n")[0].strip()
+
+
 def edited(lines: list[bytes], edits: Iterable[Edit]) -> bytes:
     lines = lines.copy()
     for line, column, text in sorted(edits, reverse=True):

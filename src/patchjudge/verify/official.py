@@ -16,6 +16,7 @@ from patchjudge.records.verification import Results, Status
 
 _STATUSES: dict[str, Status] = {"PASSED": "passed", "SKIPPED": "skipped", "XFAIL": "xfailed"}
 _PYTEST_PASS = re.compile(r"^PASSED (\S+)", re.MULTILINE)
+_UNITTEST_FAILURE = re.compile(r"^(?:FAIL|ERROR): ((\w+) \([\w.]+\)).*\n(?:(.+)\n)?-{70}$", re.MULTILINE)
 _PACKAGE = "swebench.harness"
 _importing = threading.Lock()
 
@@ -44,12 +45,20 @@ def grade(task: Task, log: bytes) -> Results:
         # These are ids that were cut at a space, and tests of runners that report only failures.
         statuses |= {test: "passed" for test in report[name]["success"] if test not in reported}
     return Results(
-        statuses=statuses,
+        statuses=_with_unittest_failures(statuses, text) if task.log_parser == "parse_log_django" else statuses,
         exit_code=grading.parse_test_exit_code(text),
         resolved=valid and grading.get_resolution_status(report) == grading.ResolvedStatus.FULL.value,
         repeats={test: count for test, count in Counter(_PYTEST_PASS.findall(text)).items() if count > 1},
         implied=tuple(test for test in statuses if test not in reported),
     )
+
+
+def _with_unittest_failures(statuses: dict[str, Status], text: str) -> dict[str, Status]:
+    """The parser knows a failure in a subtest or a class's set-up only by its bare name, which no passing test has."""
+    failures = _UNITTEST_FAILURE.findall(text)
+    failed: dict[str, Status] = {title.strip() or test: "failed" for test, _, title in failures}
+    bare = {name for _, name, _ in failures}
+    return failed | {test: status for test, status in statuses.items() if test not in bare}
 
 
 def _readable(task: Task, log: bytes) -> str:

@@ -14,7 +14,17 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from patchjudge.records.shell import Shell
-from patchjudge.verify.insertion import Edit, Function, at_each_end, at_the_top, edited, module, own_nodes, tests_in
+from patchjudge.verify.insertion import (
+    Edit,
+    Function,
+    at_each_end,
+    at_the_top,
+    edited,
+    module,
+    own_nodes,
+    tests_in,
+    title_of,
+)
 
 # Arguments that an assertion of that name must refuse, given two different numbers.
 _CANARIES = {
@@ -45,7 +55,7 @@ class Witness:
         lines = source.splitlines(keepends=True)
         edits: list[Edit] = []
         for function in tests_in(tree):
-            title = (ast.get_docstring(function) or "").partition("\n")[0].strip()
+            title = title_of(function)
             if title and wanted(title):
                 self.aliases[title] = function.name
             elif not wanted(function.name):

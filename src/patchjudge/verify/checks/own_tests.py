@@ -10,6 +10,7 @@ from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.edits import definitions, statements
 from patchjudge.verify.checks.suite import Bench
 from patchjudge.verify.graded import TEST_MODULE
+from patchjudge.verify.insertion import title_of
 from patchjudge.verify.targets import function_of, having, some
 
 PASS_BEFORE, FAIL = "own-tests-pass-before", "own-tests-fail"
@@ -25,7 +26,7 @@ def check(case: Case) -> str:
     command = project.suite.command(files)
 
     def own(status: Status, results: Results) -> list[str]:
-        return [test for test in having(status, results) if function_of(test) in names]
+        return [test for test in having(status, results) if test in names or function_of(test) in names]
 
     with case.bench(own_tests=True) as bench:
         results = bench.run(files, case.seconds_left)
@@ -49,7 +50,7 @@ def check(case: Case) -> str:
 
 
 def written_tests(case: Case) -> dict[str, set[str]]:
-    """By file, the names of the test functions that the patch adds or changes."""
+    """By file, the names and titles of the test functions that the patch adds or changes."""
     files = [
         file
         for file in case.passed.files
@@ -61,7 +62,8 @@ def written_tests(case: Case) -> dict[str, set[str]]:
 
 def _changed_functions(file: TouchedFile) -> set[str]:
     before, after = (
-        {(node.name, ast.dump(node)) for _, node in definitions(statements(blob.read() if blob else b""))}
+        {ast.dump(node): node for _, node in definitions(statements(blob.read() if blob else b""))}
         for blob in (file.before, file.after)
     )
-    return {name for name, _ in after - before if name.startswith("test")}
+    tests = [node for code, node in after.items() if code not in before and node.name.startswith("test")]
+    return {name for test in tests for name in (test.name, title_of(test)) if name}

@@ -1,5 +1,6 @@
 """Tests beyond the task's own that pass on the base and on the reference, and twice fail with the patch."""
 
+import re
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -17,6 +18,7 @@ from patchjudge.verify.targets import having, results_of, some
 RULE = "wider-regression"
 QUICK_FILES = 10
 _MOST_FINDINGS, _LITTLE_TIME = 5, 15
+_UNITTEST_ID = re.compile(r"^(\w+) \(([\w.]+?)(\.\1)?\)$")
 
 
 def check(case: Case) -> str:
@@ -61,9 +63,14 @@ def other_files(case: Case) -> list[str]:
 
 
 def broken(expected: Collection[str], results: Results) -> list[str]:
-    """A test that is absent counts only if none passed, as when its file cannot be imported: ids can change."""
+    """A test that is absent counts only if its class's set-up failed or if none passed: ids can change."""
     absent = "skipped" if having("passed", results) or results.exit_code == 0 else "failed"
-    return [test for test in expected if results.statuses.get(test, absent) == "failed"]
+    status = results.statuses.get
+    return [test for test in expected if status(test, status(_set_up_of(test), absent)) == "failed"]
+
+
+def _set_up_of(test: str) -> str:
+    return _UNITTEST_ID.sub(r"setUpClass (\2)", test)
 
 
 def _together(case: Case, files: list[str]) -> tuple[list[str], int]:
