@@ -9,7 +9,10 @@ from support.shop import BASE, BUG, GOOD, HIDDEN, REFERENCE, TESTS, found
 from support.verifying import verifying
 
 MORE = '\n\nCURRENCY = "EUR"\n\n\ndef greeting():\n    return "Hello"\n'
-OTHER_TESTS = """import shop
+MORE += '\n\ndef motto():\n    return "Cheap"\n\n\nclass Basket(list):\n    pass\n'
+OTHER_TESTS = """import pytest
+
+import shop
 
 
 def ran(name):
@@ -37,7 +40,21 @@ def test_last_neighbour():
 
 def test_currency():
     assert shop.CURRENCY == "EUR"
+
+
+@pytest.fixture(scope="module")
+def motto():
+    return shop.motto()
+
+
+def test_first_to_use_the_motto(motto):
+    pass
+
+
+def test_motto(motto):
+    assert motto == "Cheap"
 """
+BASKET_TESTS = "import shop\n\n\ndef test_basket():\n    assert not shop.Basket()\n"
 
 
 def fix(*lines, **replacements):
@@ -52,6 +69,7 @@ def later(tmp_path_factory):
     """Gives a patch's regressions and the tests that it ran, once a good patch has been checked."""
     repo, log = tmp_path_factory.mktemp("shop"), tmp_path_factory.mktemp("log") / "ran"
     tests = {"tests/test_total.py": TESTS, "tests/test_shop.py": OTHER_TESTS.format(log=str(log))}
+    tests["tests/test_basket.py"] = BASKET_TESTS
     task = Task(
         instance_id="shop-1",
         problem_statement="Totals can be negative.",
@@ -87,8 +105,10 @@ def test_a_patch_that_differs_only_in_comments_runs_nothing_again(later):
         (fix("return max(0, sum(prices) - discount) + (prices == [1, 2])"), "test_receipt"),
         (fix(*GOOD, Hello="Hi"), "test_greeting"),
         (fix(*GOOD, EUR="USD"), "test_currency"),
+        (fix(*GOOD, Cheap="Dear"), "test_motto"),
+        (fix(*GOOD, **{"pass": "pass\n\n    def __len__(self):\n        return 1"}), "test_basket"),
     ],
-    ids=["the same function", "another function", "a constant"],
+    ids=["the same function", "another function", "a constant", "a shared fixture", "a method that was inherited"],
 )
 def test_a_later_patchs_regression_is_still_found(later, change, test):
     (message,), _ = later(change)

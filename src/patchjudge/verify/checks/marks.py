@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 from patchjudge.diff.apply_files import File
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.insertion import Function, at_the_start, at_the_top, before, edited, module
+from patchjudge.verify.insertion import Function, at_each_end, at_the_start, at_the_top, before, edited, module
 
 T = TypeVar("T")
 
@@ -40,18 +40,20 @@ class Marks(Generic[T]):
         bench.shell.write(self._log, b"")
         bench.shell.write(f"{self._log}.py", _HELPER.format(log=self._log).encode())
 
-    def put(self, path: str, source: bytes, labels: Mapping[ast.stmt, T], *, afresh: bool = False) -> bool:
+    def put(self, path: str, source: bytes, labels: Mapping[ast.stmt, T], *, end: T | None = None) -> bool:
         """Mark those statements, and the start of those functions. False if the file cannot be marked.
 
-        A process notes each mark once, and once more after any mark that is `afresh`.
+        A process notes each mark once. Functions that are given an `end` are marked there too, and between their
+        starts and ends it notes each mark anew.
         """
         if (tree := module(source)) is None:
             return False
         lines, edits = source.splitlines(keepends=True), []
         for node, label in labels.items():
-            call = f"{_MARK}({len(self._labels)}, {afresh})"
+            call = self._call(label, afresh=end is not None)
             edits.append(at_the_start(node, call, lines) if isinstance(node, Function) else before(node, call, lines))
-            self._labels.append(label)
+            if end is not None and isinstance(node, Function):
+                edits += at_each_end(node, self._call(end, afresh=True), lines)
         if edits:
             loading = f"{_MARK} = __import__('runpy').run_path({f'{self._log}.py'!a})['mark']"
             self._bench.write({path: File(edited(lines, [*edits, at_the_top(tree, loading, lines)]))})
@@ -62,3 +64,7 @@ class Marks(Generic[T]):
         labels = {b"%d" % number: label for number, label in enumerate(self._labels)}
         notes = re.findall(rb"(\d+)@(\d+\.\d+) ", self._bench.shell.read(self._log) or b"")
         return [(labels[number], float(second)) for number, second in notes if number in labels]
+
+    def _call(self, label: T, *, afresh: bool) -> str:
+        self._labels.append(label)
+        return f"{_MARK}({len(self._labels) - 1}, {afresh})"

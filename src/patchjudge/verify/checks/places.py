@@ -1,7 +1,7 @@
 """The functions that a test has to enter for a patch to make any difference to it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from patchjudge.verify.checks.case import Case
 from patchjudge.verify.checks.edits import Edit, definitions, meaning, statements
@@ -17,6 +17,8 @@ def changed_places(case: Case) -> set[Place] | None:
     def find() -> set[Place] | None:
         if case.other_changes or not all(_is_within_functions(edit) for edit in case.edits if edit.before):
             return None
+        if any(_overrides_unseen(edit, case.project.sources.values()) for edit in case.edits if edit.before):
+            return None
         return {place for edit in case.edits if edit.before for place in _places(edit)}
 
     return case.project.once(("changed", case.code), find)
@@ -26,6 +28,16 @@ def _is_within_functions(edit: Edit) -> bool:
     """It may also add imports."""
     before, after = (_less_functions(statements(b"".join(lines))) for lines in (edit.before, edit.after))
     return _imported(before) <= _imported(after) and meaning(before) == meaning(after)
+
+
+def _overrides_unseen(edit: Edit, sources: Collection[str]) -> bool:
+    """A class with no constructor of its own can be used, through what it inherits, without entering its file."""
+    old = {name for name, _ in definitions(statements(b"".join(edit.before)))}
+    return any(
+        method.endswith("__") or any(f"def {method}(" in source for source in sources)
+        for owner, _, method in (scope.rpartition(".") for scope in edit.scopes - old)
+        if owner in old and old.isdisjoint((f"{owner}.__init__", f"{owner}.__new__"))
+    )
 
 
 def _less_functions(body: list[ast.stmt]) -> list[ast.stmt]:

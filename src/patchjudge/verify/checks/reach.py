@@ -21,7 +21,7 @@ from patchjudge.verify.checks.suite import Bench
 from patchjudge.verify.insertion import Function, edited, tests_in
 from patchjudge.verify.targets import having
 
-_BEFORE_ANY_TEST = ""
+_NO_TEST = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ def traced(case: Case, bench: Bench, file: str, timeout: float) -> tuple[Results
     marks: Marks[Place] = Marks(bench)
     paths = frozenset(path for path, source in sources.items() if marks.put(path, source, functions(path, source)))
     tests = project.sources[file].encode()
-    marks.put(file, tests, {test: (file, test.name) for test in _tests(tests)}, afresh=True)
+    marks.put(file, tests, {test: (file, test.name) for test in _tests(tests)}, end=(file, _NO_TEST))
     results = bench.run([file], timeout)
     passed = marks.passed()
     entered, seconds = _entered(file, [place for place, _ in passed]), _seconds(file, passed)
@@ -95,10 +95,9 @@ def select(case: Case, files: Sequence[str], seconds: float = math.inf) -> Selec
 
 
 def _reaching(case: Case, trace: Trace) -> dict[str, float]:
-    """With the seconds that each takes. What runs before any test may matter to all."""
+    """With the seconds that each takes."""
     changed = trace.changed | (changed_places(case) or set())
-    tests = {test for test, places in trace.entered.items() if not changed.isdisjoint(places)}
-    return {test: took for test, took in trace.seconds.items() if tests & {test, _BEFORE_ANY_TEST}}
+    return {test: took for test, took in trace.seconds.items() if not changed.isdisjoint(trace.entered[test])}
 
 
 def _traces(case: Case, file: str) -> list[Trace]:
@@ -110,22 +109,28 @@ def _tests(source: bytes) -> list[Function]:
 
 
 def _entered(file: str, passed: list[Place]) -> dict[str, set[Place]]:
-    """A test's fixtures run before its first line, so it is also given what was entered since the last one began."""
+    """What is entered between two tests may be the first one's clean-up, or a fixture that any later one shares.
+
+    A test that raises has no end, so the next is also given what was entered since the last mark of a test.
+    """
     entered: defaultdict[str, set[Place]] = defaultdict(set)
-    test, since = _BEFORE_ANY_TEST, set[Place]()
+    test, since, shared = _NO_TEST, set[Place](), set[Place]()
+    between = True
     for path, name in passed:
-        if path == file:
-            entered[name] |= since
-            test, since = name, set()
-        else:
-            since |= {(path, name), (path, "")}
-            entered[test] |= {(path, name), (path, "")}
+        if path != file:
+            for places in (entered[test], shared if between else since):
+                places |= {(path, name), (path, "")}
+            continue
+        if not (between := name == _NO_TEST):
+            test = name
+            entered[test] |= since | shared
+        since = set()
     return entered
 
 
 def _seconds(file: str, passed: list[tuple[Place, float]]) -> dict[str, float]:
     """From the start of each test to that of the next. The last is only timed to its last mark."""
-    starts = [(place, second) for place, second in passed if place[0] == file]
+    starts = [(place, second) for place, second in passed if place[0] == file and place[1] != _NO_TEST]
     seconds: defaultdict[str, float] = defaultdict(float)
     for ((_, test), start), (_, end) in pairwise([*starts, *passed[-1:]]):
         seconds[test] += end - start
