@@ -4,7 +4,7 @@ import pytest
 
 from patchjudge.records.base import Blob
 from support.repos import git, patch
-from support.shop import BASE, GOOD, RECEIPT_TESTS, REFERENCE, TESTS, fix, found, states
+from support.shop import BASE, BUG, GOOD, RECEIPT_TESTS, REFERENCE, TESTS, fix, found, states
 from support.verifying import official, rules, verify, verifying
 
 RELABELLED = fix(*GOOD, label="Sum")
@@ -120,6 +120,14 @@ def test_a_line_that_no_test_executes_is_pointed_at(check, shop, tmp_path):
     (finding,) = check(change).findings
     assert (finding.rule, finding.severity, finding.line) == ("untested-lines", "minor", 7)
     assert reproduce(shop(), change, finding, tmp_path).returncode == 0
+
+
+def test_lines_of_a_file_that_cannot_be_marked_are_not_called_untested(check):
+    change = patch("shop.py", BASE, "\ufeff" + BASE.replace(BUG, "\n    ".join(GOOD)))
+
+    verification = check(change)
+
+    assert (states(verification)["untested-lines"], rules(verification)) == ("skipped", [])
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from patchjudge.verify.checks.own_tests import written_tests
 from patchjudge.verify.checks.reach import select
 from patchjudge.verify.checks.regressions import other_files
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.insertion import Function, is_compound
+from patchjudge.verify.insertion import Function, is_compound, module
 from patchjudge.verify.targets import some
 
 RULE = "untested-lines"
@@ -32,9 +32,10 @@ class Statement(NamedTuple):
 
 def check(case: Case) -> str:
     theirs = {each.code for edit in case.project.reference_edits for each in _changed(edit)}
-    changed = [each for edit in case.edits for each in _changed(edit) if each.code not in theirs]
+    markable = (edit for edit in case.edits if module(b"".join(edit.after)))
+    changed = [each for edit in markable for each in _changed(edit) if each.code not in theirs]
     if not changed:
-        raise Skipped("no statement in a Python function is changed, beyond those that the reference has too")
+        raise Skipped("no function in a plain UTF-8 Python file has a changed statement that the reference lacks")
     suite, targets = case.project.suite, case.project.controls.targets()
     own, others = (list(written_tests(case)), other_files(case)[:_OTHER_FILES]) if suite.choosable else ([], [])
     with case.bench() as bench:
