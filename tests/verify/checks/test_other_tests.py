@@ -93,6 +93,14 @@ def test_an_unlisted_test_that_fails_in_the_graded_run_is_a_regression(shop):
     assert [each.reproduce for each in found(verify(task, RELABELLED, checks="quick"), "wider-regression")] == [command]
 
 
+def test_an_unlisted_test_that_fails_only_under_an_unfixed_hash_seed_is_no_regression(shop):
+    command = shop().test_command.replace("-x tests/test_total.py", "tests")
+    task = shop().replace(test_command=command, fail_to_pass=("tests/test_total.py::test_never_negative",))
+    unlucky = fix("import os", "if prices == [1, 2] and 'PYTHONHASHSEED' not in os.environ:", "    return 0", *GOOD)
+
+    assert not found(verify(task, unlucky, checks="quick", skip_checks=["untested-lines"]), "wider-regression")
+
+
 def test_checks_that_run_out_of_time_are_not_clean_and_the_pass_stands(shop):
     verification = verify(shop(), RELABELLED, checks="quick", check_seconds=1e-6)
 

@@ -60,12 +60,12 @@ class Project:
             write_files(shell, self.rig.graded.hidden)
             yield Bench(self.suite, shell, changed_paths(applied))
 
-    def results(self, control: Control, file: str, timeout: float, seed: int = 0) -> Results:
-        """Raises TimeoutError, so that a run that was cut short is not kept."""
+    def results(self, control: Control, file: str | None, timeout: float, seed: int = 0) -> Results:
+        """With no file, of the task's command. Raises TimeoutError, so that a run that was cut short is not kept."""
 
         def run() -> Results:
             with self.bench(control) as bench:
-                return bench.run([file], timeout, seed)
+                return bench.run([file] if file else None, timeout, seed)
 
         return self.once((control, file, seed), run)
 

@@ -112,7 +112,7 @@ def _alone(case: Case, bench: Bench, file: str, timeout: float) -> Results:
 
 
 def _suspects(case: Case, file: str, results: Results, seconds: float) -> list[str]:
-    """Tests that failed, and pass on the controls. They are reported if that is so again under another hash seed.
+    """Tests that failed, and pass on the controls. They are reported if that can be confirmed.
 
     This may go past the deadline, by as much as the `seconds` of the first run suggest.
     """
@@ -120,16 +120,22 @@ def _suspects(case: Case, file: str, results: Results, seconds: float) -> list[s
         return []
     project = case.project
     timeout = min(max(case.seconds_left, 30 + 4 * seconds), project.rig.settings.test_timeout)
-    tests = suspects = broken(having("passed", project.results("base", file, timeout)), results)
+    tests = broken(having("passed", project.results("base", file, timeout)), results)
     if tests and project.reference:
-        tests = suspects = _passing(tests, project.results("reference", file, timeout))
+        tests = _passing(tests, project.results("reference", file, timeout))
+    _confirm(case, tests, file, timeout)
+    return tests
+
+
+def _confirm(case: Case, tests: list[str], file: str | None, timeout: float) -> None:
+    """Report those that fail again under a hash seed with which a control passes them."""
+    project = case.project
     if tests:
         with case.bench() as bench:
-            tests = broken(tests, bench.run([file], timeout, seed=1))
+            tests = broken(tests, bench.run([file] if file else None, timeout, seed=1))
     if tests:
         tests = _passing(tests, project.results("reference" if project.reference else "base", file, timeout, seed=1))
     _report(case, tests, file)
-    return suspects
 
 
 def _in_the_graded_run(case: Case) -> None:
@@ -138,8 +144,7 @@ def _in_the_graded_run(case: Case) -> None:
     tests = _passing(having("failed", results), results_of(controls.empty()))
     if tests and (reference := controls.reference()):
         tests = _passing(tests, results_of(reference))
-    if tests:
-        _report(case, broken(tests, results_of(controls.rig.trial(case.patch))), None)
+    _confirm(case, tests, None, controls.rig.settings.test_timeout)
 
 
 def _passing(tests: list[str], results: Results) -> list[str]:
