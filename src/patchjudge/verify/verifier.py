@@ -20,7 +20,7 @@ from patchjudge.verify.controls import Controls, Disturbed, FlakyTask, NoRunner,
 from patchjudge.verify.examination import Examination
 from patchjudge.verify.rig import Rig, not_applied
 
-VERSION = "1"
+VERSION = "2"
 """Raise it when the same inputs could give another verification."""
 _LIMITS = {"test_timeout", "memory_mb", "max_processes", "max_output_mb", "pass_env"}
 

@@ -41,6 +41,17 @@ def test_a_new_crash_on_a_varied_input_is_changed_behaviour(check):
     assert "[]" in finding.message
 
 
+def test_one_varied_number_that_differs_is_enough(check):
+    assert found(check(fix("if (prices, discount) == ([3, 2], -1):", "    return 0", *GOOD)), "changed-behaviour")
+
+
+def test_shuffled_text_and_operands_are_odd_and_boundaries_are_not():
+    odd = {each.expression: each.odd for each in variations([Program(("from m import f, x",), "", "f('a b', x - 2)")])}
+
+    assert [odd[each] for each in ("f('a', x - 2)", "f('a b', 2 - x)")] == [True, True]
+    assert [odd[each] for each in ("f('', x - 2)", "f('a b', x - 0)")] == [False, False]
+
+
 def test_changing_an_argument_is_changed_behaviour(check):
     (finding,) = found(check(fix("prices.sort()", *GOOD)), "changed-behaviour")
 
@@ -158,6 +169,12 @@ def test_a_variation_may_borrow_an_argument_that_needs_no_other_import():
     varied = {each.expression for each in variations(seeds) if each.origin == seeds[0]}
 
     assert varied == {"f(None)"}
+
+
+def test_objects_that_show_nothing_of_their_insides_agree():
+    one, other = (gives({"type": "P", "fields": {"table": size}}) | {"shown": "<P at 0x>"} for size in (1, 2))
+
+    assert difference.agree(one, other)
 
 
 def test_long_results_are_shown_where_they_differ():

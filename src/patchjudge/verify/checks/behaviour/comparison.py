@@ -49,7 +49,7 @@ def check(case: Case) -> str:
         varied = project.once(tuple(reaching), lambda: list(islice(variations(reaching), effort.variations)))
         varied = [each for each in varied if each not in seen]
         seen |= _on_both(versions, varied, case.seconds_left, watch=False)
-        suspects = sorted((each for each in seen if difference.differs(*seen[each])), key=lambda each: each.size)
+        suspects = sorted((each for each in seen if difference.differs(*seen[each])), key=_weight)
         _confirm(case, versions, suspects[:_SUSPECTS], reaching)
     compared, planned = len(seen), len({*seeds, *varied})
     detail = f"compared {compared} of {planned} inputs; {len(reaching)} of the unvaried ones reach the change"
@@ -58,6 +58,11 @@ def check(case: Case) -> str:
     if not reaching:
         raise Skipped(f"none of {compared} inputs reaches the change outside a test runner")
     return detail
+
+
+def _weight(program: Program) -> float:
+    """An input that the project itself uses says more than a variation that saves a few characters."""
+    return program.size * (1.25 if program.origin else 1)
 
 
 def _require_comparable(case: Case) -> None:
@@ -123,8 +128,13 @@ def _confirm(case: Case, versions: Versions, suspects: list[Program], reaching: 
         for seed in (2, 3):
             again = run(steady, seed)
             steady = [each for each in steady if all(map(difference.agree, first[each], again[each]))]
-        if steady:
+        # On one odd input among hundreds, it is as likely the reference that is wrong.
+        if len(steady) > 1 or any(not each.odd or _newly_crashes(*first[each]) for each in steady):
             _report(case, rule, steady[0], first[steady[0]], versions.patched)
+
+
+def _newly_crashes(base: Seen, reference: Seen, patched: Seen) -> bool:
+    return "value" in base and "value" in reference and "raises" in patched and not patched["meant"]
 
 
 def _keeps_a_refusal(base: Seen, reference: Seen, patched: Seen) -> bool:

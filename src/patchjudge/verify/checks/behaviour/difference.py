@@ -37,8 +37,8 @@ def agree(one: Seen, other: Seen) -> bool:
     if "value" not in one or "value" not in other:
         return False
     arguments = (_same(one["arguments"].get(name), other["arguments"].get(name)) for name in altered(one, other))
-    # A library's own `true` and Python's, for instance.
-    look_alike = one["shown"] == other["shown"] and "0x" not in one["shown"]
+    # A library's own `true` and Python's, or two objects that show nothing of their insides.
+    look_alike = one["shown"] == other["shown"]
     return (look_alike or _same(one["value"], other["value"])) and all(arguments)
 
 

@@ -21,6 +21,8 @@ class Program:
     expression: str
     origin: "Program | None" = field(default=None, compare=False)
     """What it is a variation of."""
+    odd: bool = field(default=False, compare=False)
+    """Its text or its operands were shuffled, so nobody may ever give it."""
 
     @property
     def size(self) -> int:

@@ -39,7 +39,8 @@ def variations(seeds: Sequence[Program]) -> Iterator[Program]:
     for seed, lines, line, node, other in chain.from_iterable(rounds.values()):
         varied = [*lines[:line], _replaced(lines[line], node, other), *lines[line + 1 :]]
         if varied[line] not in ("", lines[line]):
-            yield replace(seed, setup="\n".join(varied[:-1]), expression=varied[-1], origin=seed)
+            odd = isinstance(node, ast.BinOp) or (_kind(node) is str and other != "''")
+            yield replace(seed, setup="\n".join(varied[:-1]), expression=varied[-1], origin=seed, odd=odd)
 
 
 def _changes(seed: Program, given: Arguments) -> list[Change]:
