@@ -148,6 +148,8 @@ def raises(name, meant=False):
         (gives("a"), raises("ValueError", meant=True), gives("a"), "incomplete-fix"),
         (raises("KeyError"), gives(True), gives(False), "incomplete-fix"),
         (gives("a"), gives("a"), gives("b"), "changed-behaviour"),
+        (gives("(1, 2)"), gives("(1, 2,)"), gives("(1, 2)"), None),
+        (gives("(1)"), gives("(1,)"), gives("(1)"), "incomplete-fix"),
     ],
 )
 def test_only_a_clear_difference_is_a_finding(base, reference, patched, rule):

@@ -1,8 +1,10 @@
 """What it means that three versions did not do the same. When in doubt, nothing."""
 
+import ast
 from typing import Any
 
 from patchjudge.verify.checks.behaviour.probing import Seen
+from patchjudge.verify.checks.edits import statements
 
 CHANGED, INCOMPLETE = "changed-behaviour", "incomplete-fix"
 _SHOWN = 160
@@ -24,7 +26,8 @@ def rule_for(base: Seen, reference: Seen, patched: Seen) -> str | None:
     if agree(base, reference):
         return CHANGED if "value" in reference or ("value" in patched and base["meant"]) else None
     if agree(base, patched):
-        return None if "raises" in reference and "raises" in patched else INCOMPLETE
+        both_raise = "raises" in reference and "raises" in patched
+        return None if both_raise or _is_laid_out_anew(patched.get("value"), reference.get("value")) else INCOMPLETE
     if "raises" in reference:
         return None
     # Where both changed a result, each may have chosen its own words or form. A number has only one.
@@ -66,6 +69,12 @@ def short(text: str) -> str:
 
 def _ran(seen: Seen) -> bool:
     return "raises" in seen or "value" in seen
+
+
+def _is_laid_out_anew(one: Any, other: Any) -> bool:
+    """Generated code that means the same. A patch need not follow the reference's commas."""
+    trees = [list(map(ast.dump, statements(text))) for text in (one, other) if isinstance(text, str) and "(" in text]
+    return one != other and len(trees) == 2 and trees[0] == trees[1] != []
 
 
 def _is_plain(value: Any) -> bool:
