@@ -24,6 +24,8 @@ _CHEAP = {"untested-lines": 0.05, "idle-hunk": 0.05, "own-tests-pass-before": 0.
 """Good patches often have these, so they break ties and never decide a verdict."""
 _BREAKING = ("wider-regression", "changed-behaviour")
 """What worked before was seen to break, which is reason enough to send a patch back."""
+_STYLE = "style-test-failed"
+"""It fails the project's CI, and is mended in a minute."""
 _KEPT_WHEN_FAILING = {"correctness": 0.15, "completeness": 0.25, "non_regression_risk": 0.6, "merge_readiness": 0.15}
 
 
@@ -44,6 +46,8 @@ def default_cost(rule: str) -> dict[str, float]:
         return {}
     if rule in _CHEAP:
         return {"merge_readiness": _CHEAP[rule]}
+    if rule == _STYLE:
+        return dict.fromkeys(FINISH, 0.4)
     if rule in RULES:
         return {"merge_readiness": _FOLLOW_ON, RULES[rule].dimension: 1.0}
     return {"merge_readiness": _FOLLOW_ON, **dict.fromkeys(SUBSTANCE, 0.6 if rule in _BREAKING else 0.4)}

@@ -11,7 +11,7 @@ from patchjudge.verify.checks.edits import Edit
 from patchjudge.verify.checks.project import Project
 
 _DEFINITION = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
-READS_ALL_CODE = re.compile(r"code_?quality|pep8|codestyle|flake8")
+_STYLE = re.compile(r"code_?quality|pep8|codestyle|flake8")
 # A name that more files use is too common to say who calls the changed code.
 _MOST_CALLERS, _MOST_NAMES = 25, 40
 _CHANGED, _CALLER, _NAMESAKE, _CALLERS_NAMESAKE, _NEARBY = 1.0, 0.3, 6.0, 2.0, 1.0
@@ -37,8 +37,13 @@ def ranked(project: Project, edits: Sequence[Edit], paths: Sequence[str]) -> lis
         place = PurePosixPath(test)
         scores[test] += max(subjects[word] for word in (_subject(test), place.parent.name, *place.stem.split("_")))
         scores[test] += _NEARBY * bool(folders.intersection(place.parents[:2]))
-        scores[test] += _NAMESAKE * bool(READS_ALL_CODE.search(place.stem))
+        scores[test] += _NAMESAKE * checks_style(test)
     return sorted(filter(scores.__getitem__, tests), key=lambda test: (-scores[test], len(sources[test]), test))
+
+
+def checks_style(test_file: str) -> bool:
+    """Such a test reads all the code, and runs none of it."""
+    return bool(_STYLE.search(PurePosixPath(test_file).stem))
 
 
 def _is_telling(name: str) -> bool:

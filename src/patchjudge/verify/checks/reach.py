@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from patchjudge.diff.apply_files import File
@@ -16,7 +15,7 @@ from patchjudge.verify.checks.case import Case
 from patchjudge.verify.checks.edits import statements
 from patchjudge.verify.checks.marks import Marks
 from patchjudge.verify.checks.places import Place, changed_places, functions
-from patchjudge.verify.checks.ranking import READS_ALL_CODE
+from patchjudge.verify.checks.ranking import checks_style
 from patchjudge.verify.checks.suite import Bench
 from patchjudge.verify.insertion import Function, edited, tests_in
 from patchjudge.verify.targets import having
@@ -48,7 +47,7 @@ def traced(case: Case, bench: Bench, file: str, timeout: float) -> tuple[Results
     """Run one test file. Raises TimeoutError."""
     project = case.project
     changed = changed_places(case)
-    if changed is None or READS_ALL_CODE.search(PurePosixPath(file).stem):
+    if changed is None or checks_style(file):
         return bench.run([file], timeout), None
     sources = {edit.path: b"".join(edit.before) for edit in project.reference_edits}
     sources |= {edit.path: b"".join(edit.after) for edit in case.edits}

@@ -11,11 +11,11 @@ from patchjudge.records.verification import Results
 from patchjudge.verify.checks import reach
 from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.project import Control
-from patchjudge.verify.checks.ranking import ranked
+from patchjudge.verify.checks.ranking import checks_style, ranked
 from patchjudge.verify.checks.suite import Bench
 from patchjudge.verify.targets import having, results_of, some
 
-RULE = "wider-regression"
+RULE, STYLE = "wider-regression", "style-test-failed"
 QUICK_FILES = 10
 _MOST_FINDINGS, _LITTLE_TIME = 5, 15
 _UNITTEST_ID = re.compile(r"^(\w+) \(([\w.]+?)(\.\1)?\)$")
@@ -162,4 +162,7 @@ def _report(case: Case, tests: list[str], file: str | None) -> None:
     if project.reference and meant:
         message += " This is the file as it was before the patch changed it."
     command = project.suite.command([file] if file else None)
-    case.report(RULE, Severity.MAJOR if meant else Severity.BLOCKER, message, command, file)
+    if file and checks_style(file):
+        case.report(STYLE, Severity.MAJOR, message, command, file)
+    else:
+        case.report(RULE, Severity.MAJOR if meant else Severity.BLOCKER, message, command, file)
