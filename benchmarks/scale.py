@@ -28,5 +28,7 @@ tasks, *files = sys.argv[1:]
 rows = [json.loads(line) for path in files for line in Path(path).read_text().splitlines()]
 small, large = measure(10_000, tasks, rows), measure(100_000, tasks, rows)
 for command, big in large.items():
-    ratio = big.seconds / small[command].seconds
-    print(f"{command:<7} {big.seconds:6.1f} s, {ratio:4.1f} times as long as 10,000; {big.megabytes:4.0f} MB")
+    ratio = big.processor_seconds / small[command].processor_seconds
+    print(
+        f"{command:<7} {big.processor_seconds:5.0f} processor seconds, {ratio:4.1f} times 10,000's; {big.megabytes:4.0f} MB"
+    )

@@ -13,6 +13,7 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
     """Of the largest process."""
+    processor_seconds: float
 
 
 def cost(command, *, cwd=None):
@@ -24,4 +25,4 @@ def cost(command, *, cwd=None):
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         sys.exit(f"exit status {process.returncode}: {' '.join(process.args[:8])}")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
