@@ -2,9 +2,11 @@ import subprocess
 
 import pytest
 
+from patchjudge.judge import PatchJudge
 from patchjudge.records.base import Blob
-from support.repos import git, patch
-from support.shop import BASE, BUG, GOOD, RECEIPT_TESTS, REFERENCE, TESTS, fix, found, states
+from patchjudge.records.evidence import Evidence
+from support.repos import commit, git, patch
+from support.shop import BASE, BUG, FILES, GOOD, RECEIPT_TESTS, REFERENCE, TESTS, fix, found, states
 from support.verifying import official, rules, verify, verifying
 
 RELABELLED = fix(*GOOD, label="Sum")
@@ -45,6 +47,17 @@ def test_breaking_a_test_outside_the_task_is_a_blocker_that_can_be_reproduced(ch
     assert "all_along" not in finding.message
     assert "Sum: 3" in reproduce(shop(), RELABELLED, finding, tmp_path).stdout
     assert ["receipt" in each.message for each in found(verification, "idle-hunk")] == [True]
+
+
+def test_breaking_a_test_of_style_asks_for_a_small_change_and_no_rework(shop, tmp_path):
+    style = "def test_no_trailing_space():\n    assert ' \\n' not in open('shop.py').read()\n"
+    base = commit(tmp_path, {**FILES, "tests/test_code_quality.py": style})
+    task, change = shop().replace(repo=str(tmp_path), base_commit=base), fix(f"{GOOD[0]} ", GOOD[1])
+
+    verification = verify(task, change, checks="quick", skip_checks=["untested-lines"])
+
+    assert rules(verification) == ["style-test-failed"]
+    assert PatchJudge().score(Evidence(task, change.encode(), verification)).verdict == "minor"
 
 
 def test_rewriting_the_broken_test_does_not_hide_it(check):
