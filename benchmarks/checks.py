@@ -8,12 +8,16 @@ uses UTBoost's tests where there are any. To compare `quick` with `full`, run bo
 """
 
 import argparse
+import ast
+import difflib
 import json
 import random
+import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from native import REFERENCE, published
+from patchjudge.features.paths import role
 from patchjudge.judge.builtin import BuiltinJudge
 from patchjudge.pipeline.selection import choose
 from patchjudge.pipeline.settings import load_settings
@@ -23,8 +27,11 @@ from patchjudge.records.evidence import Evidence
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks, read_predictions, with_extra_tests
 from patchjudge.verify import Verifier
+from patchjudge.verify.checks.edits import is_text
+from patchjudge.verify.graded import reference_paths
 
 REGRESSION, EXTRA = "wider-regression", "extra-test-failed"
+FAULT = "made-up fault"
 WRONG = (REGRESSION, "changed-behaviour", "incomplete-fix")
 
 
@@ -53,6 +60,27 @@ def sample(task, passing, ratings, options):
     return [(task.reference.text(), REFERENCE, None)] * options.references + chosen
 
 
+def faults(task, environment, count):
+    """The reference, each time with one statement of a function in some other source file taken out."""
+    with environment.open() as shell:
+        paths = shell.run("git ls-files '*.py'").output.decode().split()
+        theirs = reference_paths(task)
+        sources = {path: shell.read(path).decode() for path in paths if role(path) == "source" and path not in theirs}
+    places = [
+        (path, node.lineno)
+        for path, source in sources.items()
+        for function in ast.walk(ast.parse(source))
+        if isinstance(function, ast.FunctionDef)
+        for node in function.body
+        if isinstance(node, ast.Assign | ast.Expr | ast.Return) and node.lineno == node.end_lineno and not is_text(node)
+    ]
+    for path, line in random.Random(task.instance_id).sample(places, count):
+        old = sources[path].splitlines(True)
+        new = [*old[: line - 1], re.sub(r"\S.*", "pass", old[line - 1]), *old[line:]]
+        diff = "".join(difflib.unified_diff(old, new, f"a/{path}", f"b/{path}"))
+        yield f"{task.reference.text()}diff --git a/{path} b/{path}\n{diff}", FAULT, None
+
+
 def measure(verifier, judge, task, patch):
     verification = verifier.verify(patch)
     tests_alone = verification.replace(findings=(), checks=())
@@ -76,12 +104,12 @@ def run(options):
     chosen = [task for pattern in options.filter for task in choose(tasks, None, pattern)]
     for task in chosen:
         name = task.instance_id
-        todo = sample(task, passing[name], ratings[name], options)
-        if not (todo := [each for each in todo if (name, Blob.of(each[0]).sha256, options.checks) not in done]):
-            continue
         try:
             with environment_for(task, settings) as environment, Verifier(task, environment, settings) as verifier:
-                for patch, agent, rating in todo:
+                real = sample(task, passing[name], ratings[name], options)
+                for patch, agent, rating in faults(task, environment, options.faults) if options.faults else real:
+                    if (name, Blob.of(patch).sha256, options.checks) in done:
+                        continue
                     row = {"task": name, "patch": Blob.of(patch).sha256, "mode": options.checks, "agent": agent}
                     row |= {"rating": rating, **measure(verifier, judge, task, patch.encode())}
                     with options.log.open("a") as log:
@@ -105,7 +133,7 @@ def share(rows, test):
 def report(options):
     passed = [row for row in lines(options.log) if row["outcome"] == "passed"]
     quick = [row for row in passed if row["mode"] == "quick"]
-    real = [row for row in quick if row["agent"] != REFERENCE]
+    real = [row for row in quick if row["agent"] not in (REFERENCE, FAULT)]
     print(f"{len(real)} passing patches on {len({row['task'] for row in real})} tasks")
     print("shown wrong:", share(real, is_wrong))
     print("by rule:", dict(Counter(rule for row in real for rule in rules(row)).most_common()))
@@ -146,6 +174,7 @@ def main():
     parser.add_argument("--filter", nargs="+", default=["."], help="regular expressions for the tasks' ids, in order")
     parser.add_argument("--per-task", type=int, default=8)
     parser.add_argument("--rated", choices=["merge", "minor", "rework"], help="only the patches with this rating")
+    parser.add_argument("--faults", type=int, help="this many made-up faults for each task, in place of real patches")
     parser.add_argument("--references", action="store_true", help="check each task's reference too")
     parser.add_argument("--checks", choices=["quick", "full"], default="quick")
     parser.add_argument("--sandbox", default="native")

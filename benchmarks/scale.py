@@ -29,6 +29,4 @@ rows = [json.loads(line) for path in files for line in Path(path).read_text().sp
 small, large = measure(10_000, tasks, rows), measure(100_000, tasks, rows)
 for command, big in large.items():
     ratio = big.processor_seconds / small[command].processor_seconds
-    print(
-        f"{command:<7} {big.processor_seconds:5.0f} processor seconds, {ratio:4.1f} times 10,000's; {big.megabytes:4.0f} MB"
-    )
+    print(f"{command:<7} {big.processor_seconds:4.0f} s of CPU, {ratio:4.1f} times 10,000's; {big.megabytes:4.0f} MB")
