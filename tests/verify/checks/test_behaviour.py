@@ -4,7 +4,7 @@ from importlib.resources import files
 import pytest
 
 from patchjudge.records.base import Blob
-from patchjudge.verify.checks.behaviour import difference
+from patchjudge.verify.checks.behaviour import difference, probe
 from patchjudge.verify.checks.behaviour.slicing import Program, programs, steps_of
 from patchjudge.verify.checks.behaviour.variation import variations
 from support.repos import commit, patch
@@ -173,10 +173,12 @@ def test_a_variation_may_borrow_an_argument_that_needs_no_other_import():
     assert varied == {"f(None)"}
 
 
-def test_objects_that_show_nothing_of_their_insides_agree():
-    one, other = (gives({"type": "P", "fields": {"table": size}}) | {"shown": "<P at 0x>"} for size in (1, 2))
+def test_the_insides_of_an_object_with_no_repr_are_its_own_business():
+    class Printer:
+        def __init__(self, table):
+            self.table = table
 
-    assert difference.agree(one, other)
+    assert probe.describe(Printer(1)) == probe.describe(Printer(2)) != probe.describe(object())
 
 
 def test_long_results_are_shown_where_they_differ():

@@ -39,10 +39,10 @@ def agree(one: Seen, other: Seen) -> bool:
         return one["raises"][0] in other["raises"] or other["raises"][0] in one["raises"]
     if "value" not in one or "value" not in other:
         return False
-    arguments = (_same(one["arguments"].get(name), other["arguments"].get(name)) for name in altered(one, other))
-    # A library's own `true` and Python's, or two objects that show nothing of their insides.
+    arguments = (one["arguments"].get(name) == other["arguments"].get(name) for name in altered(one, other))
+    # A library's own `true` and Python's, for instance.
     look_alike = one["shown"] == other["shown"]
-    return (look_alike or _same(one["value"], other["value"])) and all(arguments)
+    return (look_alike or one["value"] == other["value"]) and all(arguments)
 
 
 def altered(*seen: Seen) -> list[str]:
@@ -79,15 +79,3 @@ def _is_laid_out_anew(one: Any, other: Any) -> bool:
 
 def _is_plain(value: Any) -> bool:
     return isinstance(value, bool) or (isinstance(value, dict) and "number" in value)
-
-
-def _same(one: Any, other: Any) -> bool:
-    """An attribute that only one version has is that version's own business."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        if "fields" in one and "fields" in other:
-            shared = one["fields"].keys() & other["fields"].keys()
-            return one["type"] == other["type"] and all(_same(one["fields"][n], other["fields"][n]) for n in shared)
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return bool(one == other)

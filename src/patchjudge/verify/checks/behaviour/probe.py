@@ -48,8 +48,7 @@ def describe(value: Any, depth: int = 0) -> Any:
     if isinstance(value, (list, tuple, types.GeneratorType, map, filter, zip)):
         return [describe(item, depth + 1) for item in itertools.islice(value, MOST_ITEMS)]
     if ADDRESS.search(repr(value)) and not callable(value):
-        public = {name: part for name, part in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
-        return {"type": type(value).__name__, "fields": {name: describe(public[name], depth + 2) for name in public}}
+        return {"type": type(value).__name__}
     return {"repr": describe(repr(value))}
 
 
