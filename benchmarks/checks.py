@@ -4,7 +4,8 @@
     python benchmarks/checks.py report DATA LOG [--findings]
 
 `run` adds a line to LOG for each patch, and goes on where it stopped. It takes each task's rated patches first, and
-uses UTBoost's tests where there are any. To compare `quick` with `full`, run both into the same LOG.
+uses UTBoost's tests where there are any. To compare `quick` with `full`, run both into the same LOG. Few real patches
+have a regression, so `--faults` makes some.
 """
 
 import argparse
@@ -135,7 +136,7 @@ def report(options):
     quick = [row for row in passed if row["mode"] == "quick"]
     real = [row for row in quick if row["agent"] not in (REFERENCE, FAULT)]
     print(f"{len(real)} passing patches on {len({row['task'] for row in real})} tasks")
-    print("shown wrong:", share(real, is_wrong))
+    print("flagged:", share(real, is_wrong))
     print("by rule:", dict(Counter(rule for row in real for rule in rules(row)).most_common()))
     for agent in sorted({row["agent"] for row in real}):
         print(f"  {agent}:", share([row for row in real if row["agent"] == agent], is_wrong))
@@ -147,9 +148,7 @@ def report(options):
     for index, name in enumerate(("tests alone", "with the checks")):
         print(f"verdict equals the rating, {name}:", share(ratings, lambda r, i=index: r["verdicts"][i] == r["rating"]))
     for verdict in ("merge", "minor", "rework"):
-        print(
-            f"shown wrong, of those rated {verdict}:", share([r for r in ratings if r["rating"] == verdict], is_wrong)
-        )
+        print(f"flagged, of those rated {verdict}:", share([r for r in ratings if r["rating"] == verdict], is_wrong))
     compare_modes(quick, [row for row in passed if row["mode"] == "full"])
     for row in real if options.findings else ():
         for finding in row["findings"]:
