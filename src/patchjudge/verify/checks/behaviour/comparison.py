@@ -32,6 +32,10 @@ class Versions(NamedTuple):
     reference: Prober
     patched: Prober
 
+    def run(self, programs: list[Program], seconds: float, seed: int) -> dict[Program, list[Seen]]:
+        runs = [version.run(programs, seconds, seed=seed) for version in self]
+        return {program: [each.get(program, {}) for each in runs] for program in programs}
+
 
 def check(case: Case) -> str:
     _require_comparable(case)
@@ -106,31 +110,38 @@ def _on_both(
 def _confirm(case: Case, versions: Versions, suspects: list[Program], reaching: list[Program]) -> None:
     """Each version must do the same in processes of its own, under three hash seeds."""
     seconds = max(case.seconds_left, _SECONDS_PAST_THE_DEADLINE)
-
-    def run(programs: list[Program], seed: int) -> dict[Program, list[Seen]]:
-        runs = [version.run(programs, seconds, seed=seed) for version in versions]
-        return {program: [each.get(program, {}) for each in runs] for program in programs}
-
-    first = run(suspects, 1)
+    first = versions.run(suspects, seconds, seed=1)
     rules = {program: difference.rule_for(*first[program]) for program in suspects}
-    # A reference may lift a refusal by the way. That is a fix only near an input that shows the bug.
-    refused = {each: each.origin for each in suspects if each.origin and _keeps_a_refusal(*first[each])}
-    origins = run(list(refused.values()), 1)
-    rules |= {each: None for each, origin in refused.items() if difference.agree(*origins[origin][:2])}
-    # A patch may lift the refusal that is the bug in more places than the reference does.
-    if lifted := [each for each in suspects if rules[each] == difference.CHANGED and "raises" in first[each][0]]:
-        base, reference = (version.run(reaching, seconds) for version in versions[:2])
-        bugs = {seen.get("by") for each, seen in base.items() if "value" in reference.get(each, ())}
-        rules |= {each: None for each in lifted if first[each][0]["by"] in bugs}
+    rules |= dict.fromkeys(_lifted_by_the_way(versions, first, seconds))
+    changed = {each: first[each][0] for each in suspects if rules[each] == difference.CHANGED}
+    rules |= dict.fromkeys(_lifted_more_widely(versions, changed, reaching, seconds))
     for rule in (difference.CHANGED, difference.INCOMPLETE):
         examples = [program for program in suspects if rules[program] == rule]
         steady = examples[:_CONFIRMED]
         for seed in (2, 3):
-            again = run(steady, seed)
+            again = versions.run(steady, seconds, seed)
             steady = [each for each in steady if all(map(difference.agree, first[each], again[each]))]
         # On one odd input among hundreds, it is as likely the reference that is wrong.
         if len(steady) > 1 or any(not each.odd or _newly_crashes(*first[each]) for each in steady):
             _report(case, rule, steady[0], first[steady[0]], versions.patched)
+
+
+def _lifted_by_the_way(versions: Versions, seen: dict[Program, list[Seen]], seconds: float) -> list[Program]:
+    """A refusal that only the reference lifts is part of the fix only near an input that shows the bug."""
+    refused = {each: each.origin for each in seen if each.origin and _keeps_a_refusal(*seen[each])}
+    origins = versions.run(list(refused.values()), seconds, seed=1)
+    return [each for each, origin in refused.items() if difference.agree(*origins[origin][:2])]
+
+
+def _lifted_more_widely(
+    versions: Versions, on_base: dict[Program, Seen], reaching: list[Program], seconds: float
+) -> list[Program]:
+    """A patch may lift the refusal that is the bug in more places than the reference does."""
+    if not (lifted := [each for each, seen in on_base.items() if "raises" in seen]):
+        return []
+    base, reference = (version.run(reaching, seconds) for version in versions[:2])
+    bugs = {seen.get("by") for each, seen in base.items() if "value" in reference.get(each, ())}
+    return [each for each in lifted if on_base[each]["by"] in bugs]
 
 
 def _newly_crashes(base: Seen, reference: Seen, patched: Seen) -> bool:
