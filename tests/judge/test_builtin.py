@@ -175,7 +175,7 @@ def test_scoring_imports_nothing_heavy():
 def test_a_large_clean_change_with_nothing_to_compare_it_to_is_not_sent_back():
     fields = "".join(f'    "{kind}_{size}": settings.{kind}_{size},\n' for kind in "abcdefgh" for size in "xyz")
     score = quick_judge("Export every limit.", patch("shop/export.py", "LIMITS = {\n}\n", f"LIMITS = {{\n{fields}}}\n"))
-    assert (score.findings, score.verdict) == ((), "merge")
+    assert (score.findings, score.verdict) == ((), "unverified")
 
 
 def test_a_real_pass_lifts_the_cap_on_a_seeming_non_change_but_not_its_chance_of_passing():

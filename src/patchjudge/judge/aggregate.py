@@ -9,6 +9,7 @@ from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding, Severity, gravest_first
 from patchjudge.records.score import Cap, Deduction, Dimensions, Score, Verdict
 from patchjudge.records.verification import Outcome
+from patchjudge.records.what_ran import what_ran
 
 Losses = Mapping[str, Mapping[str, float]]
 """By dimension, then by cause: how many of the dimension's ten points were lost."""
@@ -60,6 +61,7 @@ def aggregate(
         findings=found,
         deductions=_deductions(lost, 100 - value),
         cap=cap,
+        what_ran=what_ran(evidence.verification),
     )
 
 

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -127,7 +128,7 @@ def _score_each(judge: str, score: Callable[[Evidence], Score], batch: Sequence[
 
 def _as_evidence(candidate: Candidate, index: int) -> Evidence | None:
     if isinstance(candidate, Evidence):
-        return Evidence(candidate.task, as_bytes(candidate.patch), candidate.verification)
+        return replace(candidate, patch=as_bytes(candidate.patch))
     try:
         return _evidence(**candidate)
     except (TypeError, InputError) as error:

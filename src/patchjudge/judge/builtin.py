@@ -7,6 +7,7 @@ from math import log1p
 from patchjudge import features
 from patchjudge.features import likeness
 from patchjudge.features.facts.effect import has_effect
+from patchjudge.features.paths import Role
 from patchjudge.features.signals import core_files
 from patchjudge.judge import costs
 from patchjudge.judge.aggregate import NO_CHANGE_RULES, OUTCOME_CAPS, Losses, aggregate, with_executed
@@ -18,9 +19,9 @@ from patchjudge.records.score import BUILTIN, Score, Verdict
 from patchjudge.records.settings.scoring import ScoringSettings
 from patchjudge.records.verification import PART_OF_TESTING, Outcome
 
-VERSION = "1"
+VERSION = "2"
 """Raise it whenever the arithmetic from findings to a score changes."""
-UNVERIFIED = "may-fail-tests"
+MAY_FAIL = "may-fail-tests"
 TRUST_WITHOUT_REFERENCE = 0.5
 """The share of its doubt that is held against a patch when the estimate is too weak to send one back alone."""
 _HOPELESS = (*NO_CHANGE_RULES, "does-not-parse")
@@ -37,6 +38,8 @@ class Observation:
     """Those that cost points whatever the tests say."""
     hopeless: bool
     """On reading, no test that failed before can pass now."""
+    only_docs: bool
+    """It changes no code, so there is nothing for a test to show."""
 
     @property
     def amounts(self) -> dict[str, float]:
@@ -47,7 +50,8 @@ def observe(analysis: features.Analysis, evidence: Evidence) -> Observation:
     compared = likeness.compare(analysis.subject, evidence.task)
     signals = {costs.NEW_LOGIC: compared.new_logic, costs.CORE_FILES: log1p(core_files(analysis.subject))}
     findings = with_executed(analysis.findings, evidence)
-    return Observation(findings, compared.basis, compared.doubts, signals, _hopeless(analysis, evidence))
+    only_docs = all(change.role is Role.DOCS and not change.language for change in analysis.subject.changes)
+    return Observation(findings, compared.basis, compared.doubts, signals, _hopeless(analysis, evidence), only_docs)
 
 
 def _hopeless(analysis: features.Analysis, evidence: Evidence) -> bool:
@@ -70,14 +74,17 @@ class BuiltinJudge:
         return self.weigh(observe(features.analyse(evidence), evidence), evidence)
 
     def weigh(self, seen: Observation, evidence: Evidence) -> Score:
+        """The score, and a verdict that claims no more than was shown."""
         outcome = evidence.outcome
         p_resolved = 0.0 if seen.hopeless else self.fitted.odds[seen.basis].chance(seen.doubts)
         # Once the tests have spoken, the estimate of what they would say counts for nothing.
         trust = 1.0 if "reference" in seen.basis else TRUST_WITHOUT_REFERENCE
         chance = 1 - trust * (1 - p_resolved) if outcome.resolved is None else float(outcome.resolved)
-        blame = OUTCOME_CAPS[outcome].cause if outcome in OUTCOME_CAPS else UNVERIFIED
+        blame = OUTCOME_CAPS[outcome].cause if outcome in OUTCOME_CAPS else MAY_FAIL
         lost = costs.with_doubt(costs.losses(seen.amounts, self.fitted.costs), chance, blame)
         verdict = self._verdict(seen.findings, lost) if chance >= 0.5 else Verdict.REWORK
+        if verdict is not Verdict.REWORK and not (evidence.verified or seen.only_docs):
+            verdict = Verdict.UNVERIFIED
         score = aggregate(
             self.name, costs.dimensions(lost), seen.findings, evidence, self._weights, verdict=verdict, losses=lost
         )

@@ -52,7 +52,7 @@ def judge_change(
     if verification and (failure := verification.failure) and verification.outcome is Outcome.ERROR:
         score = Score.unscored(judge.name, "tests_errored" if failure.retryable else "task_broken", failure)
     else:
-        score = judge.score(Evidence(task, patch, verification))
+        score = judge.score(Evidence(task, patch, verification, must_show_fix=False))
     attempt = Attempt(patch=Blob.of(patch if patch.strip() else b""))
     return Result(AttemptId(task.instance_id, agent), task, judge.name, attempt, verification, score)
 

@@ -10,6 +10,7 @@ from patchjudge.pipeline.backlog import OVERRIDDEN, Backlog
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import InputError
 from patchjudge.records.score import Score, Verdict
+from patchjudge.records.what_ran import what_ran
 from patchjudge.store import Run
 from patchjudge.store.writer import Writer
 
@@ -58,6 +59,7 @@ def override(
             earlier = run.result(id, name).score or score
             kept = {"version": earlier.version, "findings": earlier.findings, "p_resolved": earlier.p_resolved}
             score = score.replace(verdict=verdict or verdict_for(value, ()), usage=earlier.usage, **kept)
+            score = score.replace(what_ran=what_ran(run.result(id).verification))
         run.save_score(run.custom_scores if custom else run.scores, id, OVERRIDDEN, score)
     return score
 

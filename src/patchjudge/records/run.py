@@ -14,6 +14,7 @@ from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
+from patchjudge.records.what_ran import in_brief, only_nothing_broke, what_ran
 
 Command = Literal["run", "eval", "resume", "rescore"]
 
@@ -69,6 +70,11 @@ class Result:
         return self.verification.outcome if self.verification else Outcome.NOT_RUN
 
     @property
+    def resolved(self) -> bool | None:
+        """None when the tests do not say: they gave no outcome, or a wrong fix would pass them too."""
+        return None if only_nothing_broke(self.verification) else self.outcome.resolved
+
+    @property
     def patch(self) -> Blob | None:
         return self.attempt.patch if self.attempt else None
 
@@ -101,6 +107,8 @@ class Result:
             "notes": list(self.attempt.notes) if self.attempt else [],
             "failure": self.failure and self.failure.model_dump(mode="json", exclude={"traceback"}),
             "checks": [check.model_dump() for check in self.verification.checks] if self.verification else [],
+            "what_ran": in_brief(what_ran(self.verification)),
+            "resolved": self.resolved,
             "scorers": {name: custom.value for name, custom in self.custom.items()},
         }
 

@@ -11,6 +11,8 @@ from patchjudge.records.errors import Failure
 from patchjudge.records.finding import Finding
 from patchjudge.records.model import Usage
 from patchjudge.records.text import one_line
+from patchjudge.records.verification import Check
+from patchjudge.records.what_ran import details, in_brief
 
 BUILTIN = "builtin"
 
@@ -19,6 +21,12 @@ class Verdict(StrEnum):
     MERGE = "merge"
     MINOR = "minor"
     REWORK = "rework"
+    UNVERIFIED = "unverified"
+    """Nothing sends the patch back, but its tests or checks have not run to the end."""
+
+
+DECIDED = (Verdict.MERGE, Verdict.MINOR, Verdict.REWORK)
+"""The verdicts that say what to do with a patch, and so the only ones that a rating can have."""
 
 
 class Dimensions(Record):
@@ -59,6 +67,8 @@ class Score(Record):
     deductions: tuple[Deduction, ...] = ()
     cap: Cap | None = None
     evidence_used: tuple[str, ...] = ()
+    what_ran: tuple[Check, ...] = ()
+    """The tests and checks behind the verdict, each with its state."""
     explanation: str = ""
     """A model's reasoning, a scorer's note, or a person's reason for an override."""
     spread: float | None = None
@@ -84,6 +94,7 @@ class Score(Record):
         title = f"MergeScore {self.value:.1f}/100: {self.verdict}" if self.verdict else f"Score {self.value:g}"
         sections = {
             one_line(f"{title} (judge: {self.judge})"): self._facts(),
+            "Checks": [one_line(detail) for detail in details(self.what_ran)],
             "Dimensions": [f"{value:4.1f} {name.replace('_', ' ')}" for name, value in self.dimensions or ()],
             "Points lost": [f"{lost.points:4.1f} {one_line(lost.cause)}" for lost in self.deductions],
             "Findings": [_describe(finding) for finding in self.findings],
@@ -93,6 +104,8 @@ class Score(Record):
 
     def _facts(self) -> list[str]:
         facts = [
+            self.verdict is Verdict.UNVERIFIED and "Nothing sends it back, but it has not been shown to work.",
+            self.what_ran and in_brief(self.what_ran),
             self.cap and f"Capped at {self.cap.limit:g} by {self.cap.cause}",
             self.p_resolved is not None and f"Chance of passing, judged without running tests: {self.p_resolved:.0%}",
             self.evidence_used and f"Evidence: {', '.join(self.evidence_used)}",

@@ -70,7 +70,7 @@ class Mark:
     def rated(self, *verdicts: Verdict) -> bool | None:
         if self.score.verdict is None:
             return False if self.forfeited else None
-        return self.score.verdict in verdicts
+        return None if self.score.verdict is Verdict.UNVERIFIED else self.score.verdict in verdicts
 
 
 @dataclass(frozen=True, slots=True)

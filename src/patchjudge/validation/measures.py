@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from patchjudge.judge.aggregate import PASS_MARK
-from patchjudge.records.score import Dimensions, Score, Verdict
+from patchjudge.records.score import DECIDED, Dimensions, Score, Verdict
 from patchjudge.validation import metrics, results
 from patchjudge.validation.example import Example
 from patchjudge.validation.known_bad import KnownBad
@@ -124,7 +124,7 @@ def agreement(rated: Sequence[Example], scores: ByKey, weights: Dimensions) -> r
             name: correlation(f"dimensions.{name}", (getattr(rating.dimensions, name) for rating in ratings))
             for name in Dimensions.model_fields
         },
-        verdicts={theirs: {ours: counts[theirs, ours] for ours in Verdict} for theirs in Verdict},
+        verdicts={theirs: {ours: counts[theirs, ours] for ours in DECIDED} for theirs in DECIDED},
     )
 
 

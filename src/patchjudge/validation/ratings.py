@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from patchjudge.records.errors import InputError
-from patchjudge.records.score import Dimensions, Verdict
+from patchjudge.records.score import DECIDED, Dimensions, Verdict
 from patchjudge.tasks.files import as_id, as_text, read_rows
 from patchjudge.validation.example import Example, Rating
 
@@ -42,6 +42,6 @@ def _rating(columns: dict[str, Any]) -> Rating:
         if not 0 <= value <= 10:
             raise ValueError(f"{name} is {value:g}, and must be from 0 to 10")
     verdict = as_text(columns["verdict"], "verdict").strip().lower()
-    if verdict not in list(Verdict):
-        raise ValueError(f"verdict is {verdict!r:.60}, and must be one of {', '.join(Verdict)}")
+    if verdict not in DECIDED:
+        raise ValueError(f"verdict is {verdict!r:.60}, and must be one of {', '.join(DECIDED)}")
     return Rating(dimensions, Verdict(verdict))

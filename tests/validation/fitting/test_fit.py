@@ -7,7 +7,7 @@ import pytest
 
 from patchjudge.judge import quick_judge
 from patchjudge.judge.fitted import FittedWeights
-from patchjudge.records.score import Dimensions, Verdict
+from patchjudge.records.score import DECIDED, Dimensions, Verdict
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.validation.example import Example, Rating
@@ -122,7 +122,7 @@ def test_style_never_costs_correctness():
 
 
 def test_the_cuts_separate_the_verdicts():
-    cuts = fit_cuts([(0, 0), (0.5, 1), (2, 3)] * 20, list(Verdict) * 20)
+    cuts = fit_cuts([(0, 0), (0.5, 1), (2, 3)] * 20, DECIDED * 20)
     assert 0.5 < cuts.rework <= 2
     assert 0 < cuts.minor <= 1
 

@@ -9,7 +9,12 @@ from patchjudge.records.score import Score, Verdict
 from patchjudge.records.text import inert
 from patchjudge.report.words import plural
 
-MEANINGS = {Verdict.MERGE: "merge as it is", Verdict.MINOR: "right, but needs clean-up", Verdict.REWORK: "needs rework"}
+MEANINGS = {
+    Verdict.MERGE: "merge as it is",
+    Verdict.MINOR: "right, but needs clean-up",
+    Verdict.REWORK: "needs rework",
+    Verdict.UNVERIFIED: "nothing sends it back, but it has not been shown to work",
+}
 
 _MOST_TESTS = 10
 _LONGEST_LINE = 160

@@ -93,7 +93,8 @@ def _on_ratings(rated: Sequence[Sample], score: Scorer, settings: ScoringSetting
     for of, passed in (("Ratings, tests passed", True), ("Ratings, outcome hidden", None)) if rated else ():
         scores = [score(each, None, passed) for each in rated]
         values = [each.value or 0.0 for each in scores]
-        agree = [each.verdict is rating.verdict for each, rating in zip(scores, ratings, strict=True)]
         yield (of, "Spearman"), metrics.spearman(values, wanted, tasks)
         yield (of, "AUC for rework"), metrics.auc(values, kept, tasks)
-        yield (of, "same verdict"), metrics.mean(agree, tasks)
+        if passed:  # With the outcome hidden, the verdict is `unverified` or `rework`, and no rating is the first.
+            agree = [each.verdict is rating.verdict for each, rating in zip(scores, ratings, strict=True)]
+            yield (of, "same verdict"), metrics.mean(agree, tasks)

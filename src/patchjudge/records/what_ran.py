@@ -1,0 +1,78 @@
+"""What was run on a patch, what was skipped and what was cut short: the ground that a verdict stands on."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from patchjudge.records.verification import PART_OF_TESTING, Check, Outcome, Verification
+
+TESTS = "tests"
+CHECKS = "checks"
+"""Stands for all the checks when none of them was started."""
+CUT_SHORT = ("out_of_time", "error")
+CAN_SEND_BACK = ("extra-tests", "behaviour", "regressions")
+"""The checks whose findings make a verdict `rework`."""
+
+_HEADINGS = {"done": "Ran", "skipped": "Skipped", "out_of_time": "Cut short", "error": "Cut short"}
+
+
+def what_ran(verification: Verification | None) -> tuple[Check, ...]:
+    """The tests and then each check, without their times, so that equal evidence gives equal scores."""
+    seen = verification or Verification(outcome=Outcome.NOT_RUN)
+    steps = [_tests(seen), *(check.replace(seconds=0.0) for check in seen.checks)]
+    if all(check.name in PART_OF_TESTING for check in seen.checks):
+        passed_here = seen.outcome is Outcome.PASSED and not seen.published
+        detail = "they are switched off" if passed_here else "they follow only a pass of the tests here"
+        steps.append(Check(name=CHECKS, state="skipped", detail=detail))
+    return tuple(steps)
+
+
+def in_brief(steps: Iterable[Check]) -> str:
+    """One line, such as `Ran: tests (passed), behaviour. Skipped: own-tests. Cut short: regressions.`"""
+    return _line((step.state, f"{TESTS} ({step.detail})" if step.name == TESTS else step.name) for step in steps)
+
+
+def in_total(counts: Mapping[tuple[str, str], int]) -> str:
+    """The same line for many patches, from how many have each name and state."""
+    merged: dict[tuple[str, str], int] = {}
+    for (name, state), count in counts.items():
+        key = name, "error" if state in CUT_SHORT else state
+        merged[key] = merged.get(key, 0) + count
+    return _line((state, f"{name} for {count:,}") for (name, state), count in merged.items())
+
+
+def details(steps: Iterable[Check]) -> Iterator[str]:
+    """A line for each check that has more to say than `in_brief` holds."""
+    for step in steps:
+        if step.detail and step.name not in (TESTS, CHECKS):
+            state = "" if step.state == "done" else f" ({step.state.replace('_', ' ')})"
+            yield f"{step.name}{state}: {step.detail}"
+
+
+def only_nothing_broke(verification: Verification | None) -> bool:
+    """The tests pass, but none had to go from failing to passing, so a wrong fix would pass them too."""
+    if verification is None or verification.outcome is not Outcome.PASSED:
+        return False
+    return verification.fail_to_pass is not None and not verification.fail_to_pass.passed
+
+
+def _tests(seen: Verification) -> Check:
+    if seen.published:
+        return Check(name=TESTS, state="done", detail=f"{seen.outcome}; the outcome was supplied, not run here")
+    match seen.outcome:
+        case Outcome.NOT_RUN:
+            return Check(name=TESTS, state="skipped", detail="no test outcome was used")
+        case Outcome.NOT_APPLIED:
+            return Check(name=TESTS, state="skipped", detail="the patch does not apply")
+        case Outcome.TIMEOUT:
+            return Check(name=TESTS, state="out_of_time", detail="timed out")
+        case Outcome.ERROR:
+            return Check(name=TESTS, state="error", detail="they gave no result")
+    if only_nothing_broke(seen):
+        return Check(name=TESTS, state="done", detail="passed, which shows only that nothing broke")
+    return Check(name=TESTS, state="done", detail=seen.outcome.value)
+
+
+def _line(entries: Iterable[tuple[str, str]]) -> str:
+    groups: dict[str, list[str]] = {heading: [] for heading in _HEADINGS.values()}
+    for state, text in entries:
+        groups[_HEADINGS[state]].append(text)
+    return " ".join(f"{heading}: {', '.join(texts) or 'nothing'}." for heading, texts in groups.items())
