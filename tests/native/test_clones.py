@@ -9,7 +9,7 @@ from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import cached
-from patchjudge.sandbox.clones import checkout
+from patchjudge.sandbox.clones import base_repository, checkout
 from support.repos import commit, git
 
 
@@ -32,7 +32,7 @@ def base(origin):
 def take(tmp_path):
     def take(repo, revision, name="tree", **settings):
         task = Task(instance_id="t", problem_statement="", repo=str(repo), base_commit=revision)
-        checkout(task, Settings(cache=tmp_path / "cache", **settings), tmp_path / name)
+        checkout(base_repository(task, Settings(cache=tmp_path / "cache", **settings)), tmp_path / name)
         return tmp_path / name
 
     return take

@@ -5,13 +5,17 @@ from collections.abc import Collection
 from pathlib import Path
 
 from patchjudge import diff
+from patchjudge.checkout.contents import Contents
+from patchjudge.checkout.source import CheckoutError
 from patchjudge.diff.branch import NotAppliedError, Repository
 from patchjudge.judge import PatchJudge
+from patchjudge.pipeline import copies
 from patchjudge.pipeline.settings import FILE
 from patchjudge.records.attempt import Attempt, AttemptId
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import Failure, InputError, SandboxError, TaskError
 from patchjudge.records.evidence import Evidence
+from patchjudge.records.finding import Severity
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
@@ -37,18 +41,21 @@ def judge_change(
     if task.repo:
         with Repository.open(Path(task.repo)) as repository:
             revisions = task.base_commit or "HEAD"
+            start: str | None
             if patch is None:
-                base = _stage(repository, revisions, ignoring)
+                start = base = _stage(repository, revisions, ignoring)
                 patch, verification = repository.patch(base), _read(repository, base)
                 _refuse_own_settings(repository.root, patch)
             else:
                 base = repository.commit(revisions)
-                verification = _apply(repository, base, patch)
-            task = task.replace(repo=str(repository.root), base_commit=base)
+                start, verification = _apply(repository, base, patch)
+                if start and repository.folder:
+                    patch = repository.patch(start)  # Its paths may have started in that folder.
+            task = task.replace(repo=str(repository.root), folder=task.folder or repository.folder, base_commit=base)
+            if task.test_command:
+                verification = _test(task, settings, patch, repository if start == base else None)
     elif patch is None or task.test_command:
         raise InputError("a branch or a test command needs a repository; give --repo")
-    if task.test_command:
-        verification = _test(task, patch, settings)
     if verification and (failure := verification.failure) and verification.outcome is Outcome.ERROR:
         score = Score.unscored(judge.name, "tests_errored" if failure.retryable else "task_broken", failure)
     else:
@@ -66,7 +73,7 @@ def _stage(repository: Repository, revisions: str, ignoring: Collection[os.stat_
     if is_range:
         repository.stage_commit(tip or "HEAD")
     else:
-        repository.stage_work_tree(ignoring)
+        repository.stage_work_tree(fork, ignoring)
     return fork
 
 
@@ -83,26 +90,39 @@ def _read(repository: Repository, base: str) -> Verification:
     return Verification(outcome=Outcome.NOT_RUN, files=files, project_files=project_files)
 
 
-def _apply(repository: Repository, base: str, patch: bytes) -> Verification | None:
+def _apply(repository: Repository, base: str, patch: bytes) -> tuple[str | None, Verification | None]:
+    """What the patch starts from, if it applies, and the files that it touches."""
     if diff.parse(patch).state != "patch":
-        return None
+        return None, None
     try:
-        repository.stage_patch(base, patch)
+        start = copies.stage(repository, Contents(repository, base), base, patch)
+    except CheckoutError as error:
+        return None, Verification(outcome=Outcome.ERROR, failure=Failure.of(error))
     except NotAppliedError as error:
         from patchjudge.verify.rig import not_applied
 
         refused = not_applied(f"on {base[:12]}, {error}", Verification(outcome=Outcome.NOT_RUN))
-        return refused.replace(swebench_resolved=None)  # No test was asked for.
-    return _read(repository, base)
+        return None, refused.replace(swebench_resolved=None)  # No test was asked for.
+    return start, _read(repository, start)
 
 
-def _test(task: Task, patch: bytes, settings: Settings) -> Verification:
+def _test(task: Task, settings: Settings, patch: bytes, staged: Repository | None) -> Verification:
+    """`staged` holds the patch in its index, if the patch is in Git's own form."""
     from patchjudge import sandbox
     from patchjudge.verify import Verifier
 
     sandbox.sweep()
+    base = task.base_commit
     try:
+        tested = copies.staged_for_copy(staged, Contents(staged, base), base) if staged else patch
+        task = copies.task_for_copy(task, settings)
         with sandbox.environment_for(task, settings) as environment, Verifier(task, environment, settings) as verifier:
-            return verifier.verify(patch)
+            verification = verifier.verify(tested)
     except (SandboxError, TaskError) as error:
         return Verification(outcome=Outcome.ERROR, failure=Failure.of(error))
+    if staged is None or tested == patch:
+        return verification
+    # The tests ran on a submodule's files and on filtered content, but what is reviewed is the change as Git has it.
+    brought_in = {file.path for file in diff.parse(tested).files} - {file.path for file in diff.parse(patch).files}
+    findings = [one for one in verification.findings if one.path not in brought_in or one.severity is Severity.BLOCKER]
+    return verification.replace(files=staged.touched_files(base), findings=tuple(findings))

@@ -1,6 +1,9 @@
 """A problem to solve, and how to test a solution."""
 
 from datetime import datetime
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from patchjudge.records.base import Blob, Record
 
@@ -10,7 +13,11 @@ class Task(Record):
     problem_statement: str
     repo: str = ""
     """`owner/name` on GitHub, a URL, or an absolute path."""
+    folder: str = ""
+    """Where the tests run, from the top of the repository. It is set when `repo` is a subfolder."""
     base_commit: str = ""
+    base_name: str | None = None
+    """What `base_commit` was given as, if it has since been resolved to a hash."""
     reference: Blob | None = None
     test_patch: Blob | None = None
     extra_test_patch: Blob | None = None
@@ -30,6 +37,16 @@ class Task(Record):
     # A user's own task has this in their place, with or without an image.
     test_command: str | None = None
 
+    @property
+    def base_as_given(self) -> str:
+        return self.base_commit if self.base_name is None else self.base_name
+
     def without_tests(self) -> "Task":
         """With nothing that tells of the hidden tests, for a judge that must not see them."""
         return self.replace(test_patch=None, extra_test_patch=None, fail_to_pass=(), pass_to_pass=(), eval_script=None)
+
+    @model_serializer(mode="wrap")
+    def _without_unused_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        """Results are keyed on a task's hash, which must not depend on fields that it does not use."""
+        unused = [name for name, default in (("folder", ""), ("base_name", None)) if getattr(self, name) == default]
+        return {name: value for name, value in serialize(self).items() if name not in unused}

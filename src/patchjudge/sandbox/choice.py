@@ -58,6 +58,11 @@ def preflight(tasks: Iterable[Task], settings: Settings) -> None:
             engine.image_id(names[0])
 
 
+def uses_official_image(task: Task, settings: Settings) -> bool:
+    """Such an image brings its own copy of the repository."""
+    return bool(task.eval_script and task.image) and _kind(task, settings) in ENGINES
+
+
 def _kind(task: Task, settings: Settings) -> SandboxKind:
     automatic: list[SandboxKind] = [*ENGINES, "native"] if task.image or settings.image else ["native"]
     problems = []

@@ -1,50 +1,77 @@
 """A task's base commit as a work tree that knows nothing of later history. The source is only ever read."""
 
+import functools
 import os
+import posixpath
 import re
 import shutil
 import subprocess
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+from patchjudge.checkout.contents import NO_CONVERSION, Contents, is_plain, private_attributes
+from patchjudge.checkout.source import NO_USER_CONFIG, OBJECT_VARIABLES, CheckoutError, Source, public
 from patchjudge.records.base import digest
 from patchjudge.records.errors import PatchJudgeError, SandboxError, TaskError
 from patchjudge.records.settings.environment import EnvironmentSettings
 from patchjudge.records.shell import GIT_HOOK_VARIABLES
 from patchjudge.records.task import Task
-from patchjudge.sandbox.cache import cache_root, cached, locked
+from patchjudge.sandbox.cache import cache_root, cached, locked, remove
+
+FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 _RECENT_COMMITS = 20
 _FETCH_SECONDS = 3600
-_FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _ON_GITHUB = re.compile(r"\w[\w.-]*/[\w.-]+")
 _VERSIONED_BY_TAGS = r"setuptools.scm|scm.version|hatch-vcs|versioneer|versioningit|dynamic.versioning|pbr|describe"
-_NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_SHAPES_A_CHECKOUT = re.compile(r"filter\..*|lfs\.fetch.*|submodule\..*\.update|core\.sparsecheckout")
 # A clone writes objects, which must not land in the folder where a hook holds a push.
-_NOT_INHERITED = (*GIT_HOOK_VARIABLES, "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES")
+_NOT_INHERITED = (*GIT_HOOK_VARIABLES, *OBJECT_VARIABLES)
 
 
-def checkout(task: Task, settings: EnvironmentSettings, destination: Path) -> None:
-    """Fill `destination`, which is absent or empty."""
-    shutil.copytree(base_repository(task, settings), destination / ".git")
-    _git(destination, "reset", "--quiet", "--hard", env=_NO_USER_CONFIG)
+def checkout(base: Path, destination: Path) -> None:
+    """Fill `destination`, which is absent or empty, from a `base_repository`."""
+    shutil.copytree(base, destination / ".git")
+    _git(destination, "reset", "--quiet", "--hard", env=NO_USER_CONFIG)
 
 
 def base_repository(task: Task, settings: EnvironmentSettings) -> Path:
-    """The cached Git folder whose HEAD is the base commit. Its name changes if the commit does."""
-    commits = cache_root(settings) / "commits"
-    if _FULL_HASH.fullmatch(task.base_commit) and (known := commits / digest(task.repo, task.base_commit)).exists():
-        return known
-    source, commit = _locate(task, settings)
-    return cached(commits / digest(task.repo, commit), lambda folder: _extract(source, commit, folder))
+    """The cached Git folder whose HEAD holds the base commit's files. Its name changes if they do.
+
+    Where a checkout holds more than the blobs, as with submodules and filters, HEAD is one more commit that adds it.
+    """
+    blobs = _copy_of_commit(task, settings)
+    local = Path(task.repo).is_absolute() and Path(task.repo).is_dir()
+    with Source.open(Path(task.repo) if local else blobs) as source:
+        rules = private_attributes(source)
+        if _is_plain(blobs) and (not rules or is_plain(source, {})):
+            return blobs
+        config = sorted(item for item in source.config.items() if _SHAPES_A_CHECKOUT.fullmatch(item[0]))
+        sparse = source.ask("sparse-checkout", "list")
+    entry = blobs.with_name(digest(blobs.name, rules, repr((config, sparse))))
+    return cached(entry, lambda folder: _add_contents(task, settings, blobs, folder))
+
+
+def has_added_contents(base: Path) -> bool:
+    """Whether a `base_repository` differs from the commit as Git stores it, so that Git's own patches may not apply."""
+    return (base / "info" / "attributes").exists()
+
+
+def contents(task: Task, settings: EnvironmentSettings, source: Source, commit: str) -> Contents:
+    """What a local repository lacks is for its user to fetch. For any other it is fetched here."""
+    return Contents(source, commit, None if Path(task.repo).is_absolute() else _Remote(_url(task.repo), settings))
 
 
 def committed(repository: Path) -> date:
     return datetime.fromtimestamp(int(_git(repository, "log", "-1", "--no-show-signature", "--format=%ct")), UTC).date()
 
 
-def _locate(task: Task, settings: EnvironmentSettings) -> tuple[Path, str]:
-    """A repository on this machine that has the base commit, and the commit's full hash."""
+def locate(task: Task, settings: EnvironmentSettings, fetched: set[str] | None = None) -> tuple[Path, str]:
+    """A repository on this machine that has the base commit, and the commit's full hash.
+
+    `fetched` remembers which remotes are up to date, for a caller with many tasks.
+    """
     revision = task.base_commit or "HEAD"
     if not task.repo:
         raise TaskError(f"{task.instance_id}: the task has no `repo`; give it a path, a URL or owner/name")
@@ -55,10 +82,89 @@ def _locate(task: Task, settings: EnvironmentSettings) -> tuple[Path, str]:
         _git(source, "rev-parse", "--git-dir")
     else:
         clones = (clone for clone in _local_clones(task.repo, settings) if _resolve(clone, revision))
-        source = next(clones, None) or _mirror(task.repo, revision, settings)
+        source = next(clones, None) or _mirror(_url(task.repo), revision, settings, fetched)
     if commit := _resolve(source, revision):
         return source, commit
-    raise TaskError(f"{task.instance_id}: {_public(task.repo)} has no commit {revision!r}; correct `base_commit`")
+    lack = f"{task.instance_id}: {public(task.repo)} has no commit {revision!r}"
+    if _git(source, "rev-parse", "--is-shallow-repository").strip() == "true":
+        raise CheckoutError(f"{lack}, and is a shallow clone; run `git fetch --unshallow` there")
+    raise TaskError(f"{lack}; correct `base_commit`")
+
+
+def subfolder(repo: Path) -> str:
+    """Where a local `repo` is, from the top of its work tree."""
+    return _git(repo, "rev-parse", "--show-prefix").removesuffix("\n").removesuffix("/")
+
+
+def _copy_of_commit(task: Task, settings: EnvironmentSettings) -> Path:
+    commits, commit = cache_root(settings) / "commits", task.base_commit
+    if not FULL_HASH.fullmatch(commit):
+        _, commit = locate(task, settings)
+    entry = commits / digest(task.repo, commit)
+    if entry.exists() and not _is_whole(entry):
+        with locked(entry):
+            if not _is_whole(entry):
+                remove(entry)
+    if entry.exists():
+        return entry
+    source, commit = locate(task.replace(base_commit=commit), settings)
+    return cached(entry, lambda folder: _extract(source, commit, folder))
+
+
+def _is_whole(copy: Path) -> bool:
+    """A cache may hold a copy that was made from a partial clone and lacks files."""
+    return "\n?" not in _git(copy, "rev-list", "--objects", "--no-object-names", "--missing=print", "--no-walk", "HEAD")
+
+
+@functools.cache
+def _is_plain(copy: Path) -> bool:
+    with Source.open(copy) as source:
+        return is_plain(source, source.entries("HEAD"))
+
+
+def _add_contents(task: Task, settings: EnvironmentSettings, blobs: Path, folder: Path) -> None:
+    base = _resolve(blobs, "HEAD")
+    shutil.copytree(blobs, folder, dirs_exist_ok=True)
+    with Source.open(locate(task.replace(base_commit=base), settings)[0]) as source:
+        files = contents(task, settings, source, base).of(base)
+        if files != source.entries(base):
+            who = f"PatchJudge <> {_git(blobs, 'log', '-1', '--no-show-signature', '--format=%ct').strip()} +0000"
+            header = f"tree {source.save_tree(files)}\nparent {base}\nauthor {who}\ncommitter {who}\n"
+            head = source.save(f"{header}\nCheck out submodules and filtered files\n".encode(), "commit").decode()
+            _pack(source, f"{head}\n^{base}\n", folder)
+            _git(folder, "update-ref", "HEAD", head, env=NO_USER_CONFIG)
+    (folder / "info").mkdir(exist_ok=True)
+    (folder / "info" / "attributes").write_text(NO_CONVERSION)
+
+
+@dataclass(frozen=True, slots=True)
+class _Remote:
+    url: str
+    settings: EnvironmentSettings
+
+    def submodule(self, url: str, commit: str) -> tuple[Path, "_Remote"]:
+        if url.startswith(("./", "../")):
+            server, path = re.split(r"(?<=[^:/])(?=/)|(?<=:)(?!/)|^(?=/)", f"{self.url}/", maxsplit=1)
+            url = server + posixpath.normpath(f"{path}/{url}")
+        clones = (clone for clone in _local_clones(url, self.settings) if _resolve(clone, commit))
+        # The URL is not the user's own, so Git must not take it for a folder on this machine.
+        source = next(clones, None) or _mirror(url, commit, self.settings, env={"GIT_PROTOCOL_FROM_USER": "0"})
+        if not _resolve(source, commit):
+            raise CheckoutError(f"the submodule {public(url)} has no commit {commit[:12]}; push it there")
+        return source, _Remote(url, self.settings)
+
+    def large_file(self, pointer: bytes) -> bytes:
+        mirror = _mirror_folder(self.url, self.settings)
+        settings = ("-c", f"remote.origin.url={self.url}", "-c", "lfs.skipDownloadErrors=false")
+        try:
+            content = _git(mirror, *settings, "lfs", "smudge", stdin=pointer.decode(), env={"GIT_LFS_SKIP_SMUDGE": "0"})
+        except TaskError as error:
+            raise CheckoutError(f"cannot fetch a Git LFS file from {public(self.url)}: {public(str(error))}") from None
+        return os.fsencode(content)
+
+
+def _url(repo: str) -> str:
+    return f"https://github.com/{repo}" if _ON_GITHUB.fullmatch(repo) else repo
 
 
 def _local_clones(repo: str, settings: EnvironmentSettings) -> list[Path]:
@@ -70,72 +176,94 @@ def _local_clones(repo: str, settings: EnvironmentSettings) -> list[Path]:
     return [folder for folder in folders if (folder / ".git").exists() or (folder / "objects").is_dir()]
 
 
-def _mirror(repo: str, revision: str, settings: EnvironmentSettings) -> Path:
+def _mirror_folder(url: str, settings: EnvironmentSettings) -> Path:
+    return cached(cache_root(settings) / "mirrors" / digest(url), lambda folder: _init(folder, "--bare"))
+
+
+def _mirror(
+    url: str,
+    revision: str,
+    settings: EnvironmentSettings,
+    fetched: set[str] | None = None,
+    env: dict[str, str] | None = None,
+) -> Path:
     """Our own copy of a remote repository. Git fetches it, so the user's `insteadOf` and credentials apply."""
-    url = f"https://github.com/{repo}" if _ON_GITHUB.fullmatch(repo) else repo
-    mirror = cached(cache_root(settings) / "mirrors" / digest(url), lambda folder: _init(folder, "--bare"))
-    if _FULL_HASH.fullmatch(revision) and _resolve(mirror, revision):
+    mirror = _mirror_folder(url, settings)
+    if fetched is not None and url in fetched:
+        return mirror
+    if FULL_HASH.fullmatch(revision) and _resolve(mirror, revision):
         return mirror
     fetch = ("-c", "gc.auto=0", "-c", "maintenance.auto=false", "fetch", "--quiet", "--update-shallow", "--", url)
     with locked(mirror):
-        if _FULL_HASH.fullmatch(revision) and _resolve(mirror, revision):
+        if FULL_HASH.fullmatch(revision) and _resolve(mirror, revision):
             return mirror
         for left_by_a_killed_fetch in mirror.rglob("*.lock"):
             left_by_a_killed_fetch.unlink()
         try:
-            _git(mirror, *fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default")
+            _git(
+                mirror, *fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD:refs/default", env=env
+            )
         except (PatchJudgeError, subprocess.TimeoutExpired) as error:
             raise SandboxError(
-                f"cannot fetch {_public(url)}: {_public(str(error))}. Offline, set `clones` to a folder of local clones"
+                f"cannot fetch {public(url)}: {public(str(error))}. Offline, set `clones` to a folder of local clones"
             ) from None
         _git(mirror, "symbolic-ref", "HEAD", "refs/default")
-        if _FULL_HASH.fullmatch(revision) and not _resolve(mirror, revision):
+        if FULL_HASH.fullmatch(revision) and not _resolve(mirror, revision):
             # A commit that is on no branch, such as one of a pull request.
-            _git(mirror, *fetch, revision, check=False)
+            _git(mirror, *fetch, revision, check=False, env=env)
+    if fetched is not None:
+        fetched.add(url)
     return mirror
 
 
 def _resolve(repository: Path, revision: str) -> str:
-    name = f"{revision}^{{commit}}"
-    return _git(repository, "rev-parse", "--quiet", "--verify", "--end-of-options", name, check=False).strip()
+    """Empty if there is no such commit. A clone has most of its remote's branches only under `origin/`."""
+    verify = ("rev-parse", "--quiet", "--verify", "--end-of-options")
+    found = (_git(repository, *verify, f"{name}^{{commit}}", check=False) for name in (revision, f"origin/{revision}"))
+    return next(filter(None, found), "").strip()
 
 
-def _extract(source: Path, commit: str, folder: Path) -> None:
+def _extract(path: Path, commit: str, folder: Path) -> None:
     """Copy the kept commits' objects, one by one, so that nothing else can come along."""
-    parents = _kept_commits(source, commit)
-    listing = _git(source, "for-each-ref", "--format=%(objectname) %(refname) %(*objectname)", "refs/tags")
-    tags = [tag for tag in (line.split() for line in listing.splitlines()) if (tag[2:] or tag)[0] in parents]
-    objects = _git(source, "rev-parse", "--path-format=absolute", "--git-path", "objects")
+    with Source.open(path) as source:
+        source.complete(commit)
+        parents = _kept_commits(source, commit)
+        listing = source.ask("for-each-ref", "--format=%(objectname) %(refname) %(*objectname)", "refs/tags")
+        tags = [tag for tag in (line.split() for line in listing.splitlines()) if (tag[2:] or tag)[0] in parents]
 
-    _init(folder, "--bare", f"--object-format={_git(source, 'rev-parse', '--show-object-format').strip()}")
-    borrowed = folder / "objects" / "info" / "alternates"
-    borrowed.write_bytes(os.fsencode(objects))
-    shallow = _git(source, "rev-parse", "--is-shallow-repository").strip() == "true"
-    if cut := [child for child, own in parents.items() if set(own) - parents.keys() or (shallow and not own)]:
-        (folder / "shallow").write_text("".join(f"{child}\n" for child in sorted(cut)))
-    tips = "".join(f"{tip}\n" for tip in [*parents, *(tag[0] for tag in tags)])
-    wanted = _git(folder, "rev-list", "--objects", "--missing=allow-any", "--stdin", stdin=tips)
-    _git(folder, "pack-objects", "--quiet", "--delta-base-offset", "--window=4", "objects/pack/pack", stdin=wanted)
-    borrowed.unlink()
+        _init(folder, "--bare", f"--object-format={source.ask('rev-parse', '--show-object-format')}")
+        shallow = source.ask("rev-parse", "--is-shallow-repository") == "true"
+        if cut := [child for child, own in parents.items() if set(own) - parents.keys() or (shallow and not own)]:
+            (folder / "shallow").write_text("".join(f"{child}\n" for child in sorted(cut)))
+        _pack(source, "".join(f"{tip}\n" for tip in [*parents, *(tag[0] for tag in tags)]), folder)
 
     refs = [(commit, "refs/heads/main"), *(tag[:2] for tag in tags)]
     (folder / "packed-refs").write_bytes(os.fsencode("".join(f"{target} {name}\n" for target, name in refs)))
     _git(folder, "config", "core.bare", "false")
 
 
-def _kept_commits(source: Path, commit: str) -> dict[str, list[str]]:
+def _pack(source: Source, tips: str, folder: Path) -> None:
+    """Copy what the tips reach. A partial clone may lack the files of earlier commits, which no test needs."""
+    borrowed = folder / "objects" / "info" / "alternates"
+    borrowed.write_bytes(os.fsencode(source.objects))
+    wanted = _git(folder, "rev-list", "--objects", "--missing=allow-any", "--stdin", stdin=tips)
+    _git(folder, "pack-objects", "--quiet", "--delta-base-offset", "--window=4", "objects/pack/pack", stdin=wanted)
+    borrowed.unlink()
+
+
+def _kept_commits(source: Source, commit: str) -> dict[str, list[str]]:
     """Each kept commit's parents: recent history, and all since the last release if the version is read from tags."""
     walks = [f"--max-count={_RECENT_COMMITS}"]
-    metadata = ("pyproject.toml", "setup.py", "setup.cfg", "Makefile")
-    if _git(source, "grep", "-liE", _VERSIONED_BY_TAGS, commit, "--", *metadata, check=False):
-        release = _git(source, "describe", "--tags", "--abbrev=0", "--match=*[0-9]*", commit, check=False).strip()
+    metadata = (posixpath.join(source.folder, name) for name in ("pyproject.toml", "setup.py", "setup.cfg", "Makefile"))
+    if source.ask("grep", "-liE", _VERSIONED_BY_TAGS, commit, "--", *metadata):
+        release = source.ask("describe", "--tags", "--abbrev=0", "--match=*[0-9]*", commit)
         walks += [f"^refs/tags/{release}"] if release else []
-    listing = "".join(_git(source, "rev-list", "--parents", "--boundary", walk, commit, "--") for walk in walks)
+    listing = "".join(source.git("rev-list", "--parents", "--boundary", walk, commit, "--").decode() for walk in walks)
     return {child.lstrip("-"): parents for child, *parents in map(str.split, listing.splitlines())}
 
 
 def _init(folder: Path, *options: str) -> None:
-    _git(folder, "init", "--quiet", "--template=", "--initial-branch=main", *options, env=_NO_USER_CONFIG)
+    _git(folder, "init", "--quiet", "--template=", "--initial-branch=main", *options, env=NO_USER_CONFIG)
 
 
 def _git(folder: Path, *arguments: str, stdin: str = "", check: bool = True, env: dict[str, str] | None = None) -> str:
@@ -151,7 +279,3 @@ def _git(folder: Path, *arguments: str, stdin: str = "", check: bool = True, env
         fault = SandboxError if done.returncode < 0 else TaskError  # A signal, such as Ctrl-C, is not the task's doing.
         raise fault(f"Git failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
     return os.fsdecode(done.stdout)
-
-
-def _public(text: str) -> str:
-    return re.sub(r"://[^/\s]*@", "://", text)

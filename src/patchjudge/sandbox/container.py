@@ -19,7 +19,7 @@ from patchjudge.sandbox.clones import base_repository
 from patchjudge.sandbox.engine import Engine
 from patchjudge.sandbox.owner import own_label
 from patchjudge.sandbox.protocol import Environment, Sandbox
-from patchjudge.sandbox.variables import IMPORT_FROM_WORKDIR, passed_on
+from patchjudge.sandbox.variables import import_from, passed_on
 
 WORKDIR = "/testbed"
 SCRATCH = "/var/patchjudge"
@@ -55,7 +55,7 @@ class ContainerEnvironment(Environment):
             if self._setup is None:
                 self._image = self._commit(_TRUST, self._put_repository)
                 self._made.append(self._image)
-                self._setup = IMPORT_FROM_WORKDIR
+                self._setup = import_from(self._task.folder)
         return self._start(_new_name(), self._setup, network=network)
 
     def derive(self, prepare: Callable[[Shell], object]) -> Environment:

@@ -15,7 +15,7 @@ from patchjudge.sandbox.channel import Channel
 from patchjudge.sandbox.clones import base_repository, checkout
 from patchjudge.sandbox.owner import own_folder
 from patchjudge.sandbox.protocol import Environment, Sandbox
-from patchjudge.sandbox.variables import IMPORT_FROM_WORKDIR, passed_on
+from patchjudge.sandbox.variables import import_from, passed_on
 
 # Variables that say where tools are. Any other may hold a secret.
 _TOOLING = (
@@ -28,11 +28,12 @@ _TOOLING = (
 class HostEnvironment(Environment):
     def __init__(self, task: Task, settings: Settings) -> None:
         self._task, self._settings = task, settings
+        self._base = base_repository(task, settings)
         tooling = {name: os.environ[name] for name in _TOOLING if name in os.environ}
         self._variables = tooling | {"PYTHONUSERBASE": site.getuserbase()} | passed_on(settings)
         self.info = EnvironmentInfo(
             sandbox="none",
-            digest=digest(base_repository(task, settings).name, tooling, settings.pass_env),
+            digest=digest(self._base.name, tooling, settings.pass_env),
             description="a temporary copy on the host, with no isolation",
         )
 
@@ -40,11 +41,11 @@ class HostEnvironment(Environment):
         root = Path(tempfile.mkdtemp(dir=own_folder()))
         for name in ("home", "tmp"):
             (root / name).mkdir()
-        checkout(self._task, self._settings, root / "repo")
+        checkout(self._base, root / "repo")
         setup = [
             f"ulimit -c 0; ulimit -d {self._settings.memory_mb * 1024}",
             f"clean_up() {{ rm -rf -- {shlex.quote(str(root))}; }}",
-            IMPORT_FROM_WORKDIR,
+            import_from(self._task.folder),
         ]
         return Channel(
             ["bash"],

@@ -23,7 +23,7 @@ from patchjudge.sandbox.native_tree import prepare
 from patchjudge.sandbox.owner import own_folder
 from patchjudge.sandbox.protocol import Environment, Sandbox
 from patchjudge.sandbox.python.ladder import Candidate, candidates
-from patchjudge.sandbox.variables import IMPORT_FROM_WORKDIR, passed_on
+from patchjudge.sandbox.variables import import_from, passed_on
 
 _SCRATCH = "/var/patchjudge"
 
@@ -89,7 +89,7 @@ class NativeEnvironment(Environment):
             }
             walls = replace(walls, writable=copied)
         limits = f"limit {settings.memory_mb} {settings.max_processes} {os.getuid()}"
-        imports = "" if self._prepared.installed else IMPORT_FROM_WORKDIR
+        imports = "" if self._prepared.installed else import_from(self._task.folder)
         opening = _openers(os.getpid()).submit(
             Channel,
             walls.argv("bash"),

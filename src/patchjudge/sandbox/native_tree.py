@@ -16,6 +16,7 @@ from patchjudge.sandbox.python.build import Builder, Built
 from patchjudge.sandbox.python.ladder import Candidate
 from patchjudge.sandbox.python.layers import VENV
 from patchjudge.sandbox.python.project import Project
+from patchjudge.sandbox.variables import in_folder
 
 _RECIPE = 1
 """Raised whenever the same task would now be prepared differently."""
@@ -35,26 +36,26 @@ class Prepared:
 
 def key(task: Task, base: Path, candidate: Candidate) -> str:
     tests = (task.test_command, task.eval_script, task.test_patch and task.test_patch.sha256)
-    return digest(_RECIPE, base.name, candidate, tests)
+    return digest(_RECIPE, base.name, candidate, (*tests, task.folder) if task.folder else tests)
 
 
 def prepare(task: Task, settings: EnvironmentSettings, base: Path, candidate: Candidate) -> Prepared:
     def build(folder: Path) -> None:
-        _checkout(task, settings, folder / "tree")
-        if candidate.day and _names_packages(task, candidate, Project(folder / "tree")):
+        _checkout(base, settings, folder / "tree")
+        if candidate.day and _names_packages(task, candidate, Project.around(folder / "tree", task.folder)):
             built = Builder(task, settings, candidate.override, candidate.day, folder).build()
             (folder / "python.json").write_text(built.model_dump_json(indent=1))
         prepared = _load(task, settings, base, candidate, folder)
         walls = replace(prepared.walls, writable=prepared.private)
         for command in candidate.override.setup:
-            walls.run("bash", "-c", command, timeout=settings.build_timeout, network=True)
+            walls.run("bash", "-c", in_folder(task.folder, command), timeout=settings.build_timeout, network=True)
 
     folder = cached(cache_root(settings) / "trees" / key(task, base, candidate), build)
     return _load(task, settings, base, candidate, folder)
 
 
-def _checkout(task: Task, settings: EnvironmentSettings, tree: Path) -> None:
-    clones.checkout(task, settings, tree)
+def _checkout(base: Path, settings: EnvironmentSettings, tree: Path) -> None:
+    clones.checkout(base, tree)
     # Python trusts bytecode whose source has the same size and second, as a quick one-character patch could.
     for parent, _, names in os.walk(tree):
         for name in names:
@@ -69,8 +70,7 @@ def _checkout(task: Task, settings: EnvironmentSettings, tree: Path) -> None:
 def _names_packages(task: Task, candidate: Candidate, project: Project) -> bool:
     override = candidate.override
     asked = override.python or override.packages or override.install or override.as_of
-    listed = any(project.tree.glob("*requirements*")) or project.toml("pyproject.toml", "dependency-groups")
-    return bool(asked or project.installable or listed or project.declared[""])
+    return bool(asked or project.names_packages)
 
 
 def _load(task: Task, settings: EnvironmentSettings, base: Path, candidate: Candidate, folder: Path) -> Prepared:
@@ -85,7 +85,8 @@ def _load(task: Task, settings: EnvironmentSettings, base: Path, candidate: Cand
         walls = host_python()
         description, contents = "this machine's own tools", host_packages(walls)
     if task.test_command or not installed:
-        toolchains = [programs for name, programs in TOOLCHAINS.items() if (folder / "tree" / name).exists()]
+        places = [folder / "tree" / place for place in (Path(task.folder), *Path(task.folder).parents)]
+        toolchains = [tools for name, tools in TOOLCHAINS.items() if any((place / name).exists() for place in places)]
         walls = with_programs(walls, "\n".join([task.test_command or "", *toolchains, *override.setup]))
         contents += [name for name, path in sorted(walls.readable.items()) if name == str(path)]
     mounts = {str(path): path for path in (path.expanduser().absolute() for path in override.mounts)}

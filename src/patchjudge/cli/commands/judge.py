@@ -16,7 +16,7 @@ _BASE = (
 def command(
     issue: Annotated[Path, Option(metavar="FILE", help="The problem that the change is meant to solve.")],
     patch: Annotated[Path | None, Argument(metavar="[PATCH]", help="A patch file, or - for standard input.")] = None,
-    repo: Annotated[Path | None, Option(metavar="DIR", help="The repository. It is only read.")] = None,
+    repo: Annotated[Path | None, Option(metavar="DIR", help="The repository, or a folder in it to test from.")] = None,
     base: Annotated[str | None, Option(metavar="REV", help=_BASE)] = None,
     reference: Annotated[Path | None, Option(metavar="PATCH", help="A patch that is known to be right.")] = None,
     test: Annotated[str | None, Option(metavar="CMD", help="Run this before and after the change.")] = None,

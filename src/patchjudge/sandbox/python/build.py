@@ -20,6 +20,7 @@ from patchjudge.sandbox.python.ladder import python_for
 from patchjudge.sandbox.python.layers import VENV, Layer, Resolver, create_venv
 from patchjudge.sandbox.python.needs import TOX, Needs, name_of, needs
 from patchjudge.sandbox.python.project import Project, requirements
+from patchjudge.sandbox.variables import in_folder
 
 _PACKAGES, _TOOLS = "/opt/packages", "/opt/tools"
 _INSTALL = "python -m pip install --no-deps --no-index --no-build-isolation --no-compile --editable ."
@@ -60,7 +61,7 @@ class Builder:
 
     def __init__(self, task: Task, settings: EnvironmentSettings, override: Override, day: date, folder: Path) -> None:
         self._task, self._override, self._folder = task, override, folder
-        self._project = Project(folder / "tree")
+        self._project = Project.around(folder / "tree", task.folder)
         self._command = _commands(task)
         self._python = python_for(self._project, day, override, self._command)
         day = day if override.as_of else max(day, released(self._python.minor) + WHEELS_APPEAR)
@@ -87,7 +88,7 @@ class Builder:
 
         test_patch = self._task.test_patch.text() if self._task.test_patch else ""
         tests = re.findall(r"^--- a/(\S+\.py)\s", test_patch, re.MULTILINE)
-        test_code = "\n".join([test_patch, *map(self._project.text, tests)])
+        test_code = "\n".join([test_patch, *(self._project.text(self._project.root / test) for test in tests)])
         resolver = replace(self._resolver, project=name, preferred=self._project.locked)
         # A script or a Makefile may call pytest without the command naming it.
         command = f"{self._command}\npytest" if self._task.test_command else self._command
@@ -105,13 +106,13 @@ class Builder:
         resolver.compile(
             tools, [f"{self._python.site}/{top}" for top in tops if top in ("pip", "setuptools", "pkg_resources")]
         )
-        self._run(self._built(tools), "bash", "-c", command)
+        self._run(self._built(tools), "bash", "-c", in_folder(self._project.folder, command))
         return tools
 
     def _installed(self) -> tuple[str, dict[str, list[str]]]:
         """The installed project's name, and its requirements by extra."""
         links = [link.read_text().partition("\n")[0] for link in self._site.glob("*.egg-link")]
-        sources = [self._project.tree / Path(link).relative_to(WORKDIR) for link in links if link.startswith(WORKDIR)]
+        sources = [self._project.root / Path(link).relative_to(WORKDIR) for link in links if link.startswith(WORKDIR)]
         for distribution in distributions(path=[str(folder) for folder in (self._site, *sources)]):
             if name := canonicalize_name(distribution.name or ""):
                 return name, _by_extra(name, distribution)
@@ -144,7 +145,7 @@ class Builder:
 
     def _run(self, built: Built, *command: str) -> str:
         walls = built.walls(self._resolver.store)
-        writable = {WORKDIR: self._project.tree, VENV: self._folder / "venv"}
+        writable = {WORKDIR: self._project.root, VENV: self._folder / "venv"}
         walls = replace(walls, writable=writable, env={**walls.env, **self._override.env})
         return walls.run(*command, timeout=self._resolver.timeout)
 

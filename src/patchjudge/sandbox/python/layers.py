@@ -18,6 +18,7 @@ from patchjudge.sandbox.bubblewrap import BuildError, Walls
 from patchjudge.sandbox.cache import cached
 from patchjudge.sandbox.python.interpreters import Interpreter
 from patchjudge.sandbox.python.needs import Needs, name_of
+from patchjudge.sandbox.python.uv_settings import uv_settings
 
 VENV = "/opt/venv"
 UV = "/opt/uv"
@@ -25,10 +26,7 @@ UV = "/opt/uv"
 # Before these days the tools could not make an editable install, or build a package for uv.
 _TOOLS_SINCE = dict.fromkeys(("pip", "setuptools", "wheel", "editables"), date(2021, 12, 1))
 _TOOLS_SINCE |= dict.fromkeys(("flit-core", "poetry-core"), date(2022, 3, 15))
-_PASSED_TO_UV = re.compile(
-    r"UV_(\w*INDEX\w*|FIND_LINKS|OFFLINE|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|HTTP_\w+)|SSL_CERT_\w+|(https?|all|no)_proxy",
-    re.IGNORECASE,
-)
+_UV_VARIABLES = {"UV_CACHE_DIR": "/store/uv", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1"}
 _TOO_NEW = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer")
 _UNREACHABLE = re.compile(r"Failed to fetch|Request failed|network was disabled|connectivity is disabled|No space left")
 
@@ -123,11 +121,12 @@ class Resolver:
     def _run_uv(self, folder: Path, *arguments: str) -> None:
         inside = Path("/store", folder.relative_to(self.store))
         command = [UV, "pip", *arguments, "--quiet", f"--directory={inside}", f"--python={VENV}/bin/python"]
-        with tempfile.TemporaryDirectory(dir=self.store) as venv:
+        with tempfile.TemporaryDirectory(dir=self.store) as venv, uv_settings() as (env, files):
             create_venv(self.python, Path(venv))
             # One mount holds uv's cache and the layers, so that their files can be hard links.
             writable = {"/store": self.store, VENV: Path(venv)}
-            walls = Walls(readable=self.python.mounts | _uv_files(), writable=writable, env=_uv_variables())
+            readable = self.python.mounts | files | {UV: Path(find_uv_bin())}
+            walls = Walls(readable=readable, writable=writable, env=env | _UV_VARIABLES)
             walls.run(*command, timeout=self.timeout, network=True)
 
 
@@ -158,20 +157,3 @@ def create_venv(python: Interpreter, folder: Path) -> None:
     for name in ("python", "python3", f"python3.{python.minor}"):
         (folder / "bin" / name).symlink_to(python.executable)
     (folder / "pyvenv.cfg").write_text(f"home = {python.executable.parent}\ninclude-system-site-packages = false\n")
-
-
-def _uv_variables() -> dict[str, str]:
-    passed = {name: value for name, value in os.environ.items() if _PASSED_TO_UV.fullmatch(name)}
-    if index := os.environ.get("PIP_INDEX_URL"):
-        passed.setdefault("UV_INDEX_URL", index)
-    return passed | {"UV_CACHE_DIR": "/store/uv", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1"}
-
-
-def _uv_files() -> dict[str, Path]:
-    """uv itself, its settings, and the certificates and folders of wheels that its variables name."""
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "uv/uv.toml")
-    named = [os.environ.get(name, "") for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "UV_FIND_LINKS")]
-    files = {name: Path(name) for value in named for name in value.split(",") if name.startswith("/")}
-    files = {name: path for name, path in files.items() if not name.startswith(("/usr/", "/etc/ssl/certs"))}
-    files |= {UV: Path(find_uv_bin()), "/etc/uv/uv.toml": config if config.exists() else Path("/etc/uv/uv.toml")}
-    return {name: path for name, path in files.items() if path.exists()}

@@ -15,23 +15,33 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 _MAX_FILE_BYTES = 8 << 20
+_LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock")
 _IMPORTED_TO_BUILD = {"numpy": "numpy", "Cython": "cython", "pybind11": "pybind11"}
 
 
 class Project:
-    def __init__(self, tree: Path) -> None:
-        self.tree = tree.resolve()
+    def __init__(self, root: Path, folder: str = "") -> None:
+        self.root, self.folder = root.resolve(), folder
+        self.tree = self.root / folder
+
+    @classmethod
+    def around(cls, root: Path, folder: str) -> "Project":
+        """The nearest project at or above a folder of the repository. A monorepo has many."""
+        for place in (Path(folder), *Path(folder).parents)[:-1]:
+            if (project := cls(root, str(place))).names_packages:
+                return project
+        return cls(root)
 
     def text(self, name: str | Path) -> str:
         """Empty for a file that is absent, too large, or a link that leads out of the repository."""
         path = self.tree / name
-        if not (path.is_file() and path.resolve().is_relative_to(self.tree) and path.stat().st_size < _MAX_FILE_BYTES):
+        if not (path.is_file() and path.resolve().is_relative_to(self.root) and path.stat().st_size < _MAX_FILE_BYTES):
             return ""
         data = path.read_bytes()
         encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
         return data.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
-    def toml(self, name: str, *keys: str) -> Any:
+    def toml(self, name: str | Path, *keys: str) -> Any:
         """The value under `keys`, or an empty table. A broken file is left for the project's own tools to report."""
         try:
             value: Any = tomllib.loads(self.text(name))
@@ -54,6 +64,11 @@ class Project:
         if any(self.toml("pyproject.toml", "tool", *keys) is False for keys in unpackaged):
             return False
         return bool(tables or self.text("setup.py") or self.ini("setup.cfg", "metadata", "name"))
+
+    @property
+    def names_packages(self) -> bool:
+        listed = any(self.tree.glob("*requirements*")) or self.toml("pyproject.toml", "dependency-groups")
+        return bool(self.installable or listed or self.declared[""])
 
     @property
     def must_be_built(self) -> bool:
@@ -98,7 +113,7 @@ class Project:
     @property
     def locked(self) -> list[str]:
         """The versions in a lock file, which the resolver prefers."""
-        locks = [self.toml(name, "package") for name in ("uv.lock", "poetry.lock", "pdm.lock")]
+        locks = [self.toml(place / name, "package") for place in (self.root, self.tree) for name in _LOCK_FILES]
         packages = [table(package) for lock in locks if isinstance(lock, list) for package in lock]
         return requirements(f"{package.get('name')}=={package.get('version')}" for package in packages)
 
