@@ -23,7 +23,8 @@ from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import Score, accuracy, includes, scorer, stderr
-from inspect_ai.solver import solver
+from inspect_ai.solver import solver, use_tools
+from inspect_ai.tool import bash
 from inspect_ai.util import sandbox
 
 from patchjudge.interop.inspect.scorer import merge_score
@@ -75,6 +76,8 @@ def agent():
             raise RuntimeError("the agent crashed")
         for name, content in state.metadata.get("writes", {}).items():
             await sandbox().write_file(name, content)
+        for command in state.metadata.get("commands", ()):
+            assert (await sandbox().exec(["sh", "-c", command])).success
         return await generate(state)
 
     return solve
@@ -268,6 +271,48 @@ def test_the_scorer_captures_the_sandbox_and_a_failed_model_judge_is_asked_again
     assert (score.value, score.reason, score.metadata["judge"]) == (80, None, "m")
     (attempt,) = read_attempts(path)
     assert b"+    return a + b" in attempt.attempt.patch.read()
+
+
+GIT = "git -c user.name=a -c user.email=a@example.com"
+WRITE_FIX = "sed -i 's/a - b/a + b/' calc.py"
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        f"{WRITE_FIX} && {GIT} commit -qam fix",
+        f"{WRITE_FIX} && {GIT} commit -qa --amend -m fix",
+        f"git checkout -qb topic && {WRITE_FIX} && {GIT} commit -qam fix && echo notes >notes.txt",
+    ],
+)
+def test_work_that_the_agent_commits_is_its_patch_without_a_base_commit(tmp_path, work):
+    repo = tmp_path / "repo"
+    commit(repo, {"calc.py": BUGGY})
+    metadata = {"commands": [f"cd {repo} && {work}"]}
+    path = make_log(tmp_path, ["Done."], merge_score(repo=str(repo)), metadata=metadata, task={"sandbox": "local"})
+    sample = by_id(path)[1]
+    assert "+    return a + b" in sample.store["model_patch"]
+    assert sample.scores["merge_score"].answer == "unverified"
+    assert "Skipped: tests" in sample.scores["merge_score"].explanation
+
+
+def test_commits_made_before_the_model_starts_work_are_set_up(tmp_path):
+    set_up = f"git init -q && printf %s '{BUGGY}' >calc.py && git add . && {GIT} commit -qm base"
+    work = ModelOutput.for_tool_call("mockllm/model", "bash", {"command": f"{WRITE_FIX} && {GIT} commit -qam fix"})
+    replies = [work, ModelOutput.from_content("mockllm/model", "Done.")]
+    for reply in replies:
+        reply.usage = ModelUsage(input_tokens=10, output_tokens=2, total_tokens=12)
+    sample = Sample(input=ISSUE, metadata={"answer": "", "commands": [set_up]})
+    task = Task([sample], solver=[use_tools(bash()), agent()], scorer=merge_score(), sandbox="local")
+    (log,) = eval(task, model=get_model("mockllm/model", custom_outputs=replies), log_dir=str(tmp_path), display="none")
+    assert "-    return a - b\n+    return a + b" in log.samples[0].store["model_patch"]
+
+
+def test_commits_from_an_unknown_start_are_a_failed_capture_and_not_an_empty_patch(tmp_path):
+    commands = ["git init -q", *(f"echo {n} >calc.py && git add . && {GIT} commit -qm {n}" for n in (1, 2))]
+    path = make_log(tmp_path, ["Done."], merge_score(), metadata={"commands": commands}, task={"sandbox": "local"})
+    score = by_id(path)[1].scores["merge_score"]
+    assert (score.reason, "base_commit" in score.explanation) == ("capture_failed", True)
 
 
 def test_a_patch_that_was_never_logged_is_missing_and_not_zero(tmp_path):

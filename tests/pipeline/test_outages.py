@@ -31,7 +31,7 @@ def summary(run, capsys):
 def test_an_outage_that_hides_the_wrong_answers_shows_bounds_until_rescored(tmp_path, capsys):
     with ModelServer(failing_on("task-4", "task-5", "task-6")) as server:
         run = evaluate(server, tmp_path, ["task-1", "task-2", "task-3", "task-4"], ["task-5", "task-6"])
-        assert "3 of 6 scored, between 50% and 100%" in summary(run, capsys)
+        assert "between 50% and 100% (3 of 6, 3 not scored)" in summary(run, capsys)
         before = {name: lines(run, name) for name in ("attempts", "verifications", "scores")}
 
         server.script = failing_on()

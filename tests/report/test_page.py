@@ -62,7 +62,7 @@ def text_of(page, selector):
 def test_it_opens_on_the_answer(browser, report):
     with visit(browser, report) as page:
         assert "“alpha” ranks first with 95.2% mergeable (20 of 21" in text_of(page, ".lead")
-        assert "21 of 22 scored" in text_of(page, ".leaders tbody tr:last-child")
+        assert "21 scored, 1 not" in text_of(page, ".leaders tbody tr:last-child")
         assert page.locator(".error-bar i").count() == 4
         assert page.locator(".point").count() == 2
         page.select_option("#first", "beta")

@@ -66,6 +66,24 @@ def test_a_model_judge_is_shown_no_answer_and_is_asked_once_for_twins(tmp_path):
     assert "SECRET" not in json.dumps(request.body)
 
 
+def test_a_second_selection_pays_only_for_the_calls_that_failed(tmp_path):
+    results = [result(TASK, "a"), result(TASK, "b", patch=WRONG_FIX)]
+    with ModelServer(lambda request: verdict(9) if "a + b" in request.text else error(500)) as server:
+        model = {"judge_model": "a-model", "judge_url": server.url, "model_retries": 0}
+        choose(tmp_path / "first", results, **model)
+        server.script = [verdict(3)]
+        for name in ("second", "third"):
+            choice = choose(tmp_path / name, results, **model)
+            assert [each.score.value for each in choice.candidates] == [90, 30]
+            assert len(server.requests) == 3
+
+
+def test_a_choice_made_without_tests_is_unverified(tmp_path):
+    selection = choose(tmp_path / "run", [result(TASK)]).row("best")["selection"]
+    assert selection["verdict"] == "unverified"
+    assert selection["what_ran"].startswith("Ran: nothing. Skipped: tests")
+
+
 def test_candidates_that_mean_the_same_outvote_a_loner(tmp_path):
     changes = {"loner": WRONG_FIX, "plain": FIX, "commented": COMMENTED_FIX}
     choice = choose(tmp_path / "run", [result(TASK, name, patch=change) for name, change in changes.items()])

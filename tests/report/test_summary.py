@@ -33,7 +33,7 @@ def test_four_mergeable_of_six_shows_the_mean_and_its_standard_error(screen):
 
 def test_an_outage_that_hides_the_wrong_answers_shows_bounds_and_no_bare_hundred(screen):
     shown = screen([result(task, tests=None, score=score() if task < 3 else OUTAGE) for task in range(6)])
-    assert "Mergeable      3 of 6 scored, between 50% and 100%" in shown
+    assert "Mergeable      between 50% and 100% (3 of 6, 3 not scored)" in shown
     assert shown.count("100%") == shown.count("between 50% and 100%")
     assert "judge: 3 model_failed" in shown
     assert "3 unscored (3 grader_failed)" in shown
@@ -73,7 +73,7 @@ def test_an_unknown_cost_is_not_zero(tmp_path):
 def test_a_custom_scorer_gets_its_mean_and_coverage(screen):
     values = [1, 1, 1, 1, 0, None]
     shown = screen([result(n, custom={"probe": Score(judge="probe", value=v)}) for n, v in enumerate(values)])
-    assert "probe          5 of 6 scored, mean 0.800, standard error 0.200" in shown
+    assert "probe          mean 0.800, standard error 0.200 (5 scored, 1 not)" in shown
 
 
 def test_an_outage_cannot_lift_an_agent_up_the_ranking(tmp_path):
@@ -124,4 +124,4 @@ def test_many_agents_fit_80_columns_and_their_names_stay_text(screen):
     shown = screen([result(task, name, score=score() if task else OUTAGE) for name in names for task in range(2)])
     assert max(map(len, shown.splitlines())) <= 80
     assert "\x1b" not in shown
-    assert shown.count("[red]agent-") == shown.count("1 of 2 scored") == 30
+    assert shown.count("[red]agent-") == shown.count("mergeable 1 of 2, 1 not scored") == 30

@@ -15,7 +15,7 @@ from support.repos import FIX
 
 
 def score(verdict="merge", judge=BUILTIN, version="1", **fields):
-    value = {"merge": 90, "minor": 70, "rework": 30}[verdict]
+    value = {"merge": 90, "minor": 70, "rework": 30, "unverified": 80}[verdict]
     dimensions = Dimensions(**dict.fromkeys(Dimensions.model_fields, value / 10))
     return Score(
         **{"judge": judge, "version": version, "value": value, "verdict": verdict, "dimensions": dimensions} | fields

@@ -6,14 +6,16 @@ from functools import cached_property
 from itertools import pairwise
 
 from patchjudge.report import words
+from patchjudge.report.caveats import unproven
 from patchjudge.report.closing import FEW_AGENTS
 from patchjudge.report.comparison import Comparison, Pair, by_pair, compare
-from patchjudge.report.standing import MERGEABLE, Measure, Standing
+from patchjudge.report.standing import MERGE_SCORE, MERGEABLE, Measure, Standing
+from patchjudge.report.statistics import RATE
 from patchjudge.report.summary import Summary
 
 READING = (
-    "Resolved: the tests pass. Mergeable: the verdict is merge, with no clean-up. Intervals are 95% and clustered by "
-    "task. A range in place of a figure is its bounds, whatever the missing results are."
+    "Resolved: the tests show a fix. Mergeable: the verdict is merge, with no clean-up. Intervals are 95% and "
+    "clustered by task. A range in place of a figure is its bounds, whatever the missing or unverified results are."
 )
 READING_DIFFERENCES = (
     "First minus second, paired by task, with a 95% interval. “Probably” marks a gap that could be chance once the "
@@ -48,24 +50,42 @@ class Report:
         leader = ranked[0]
         if len(self.summary.rankings) > 1:
             yield f"Judged by {leader.rubric}:"
-        if not leader[MERGEABLE].known:
+        marks = [mark for standing in ranked for mark in standing.marks]
+        yield from unproven(marks)
+        if any(mark.unverified for mark in marks) and not any(MERGEABLE.read(mark) for mark in marks):
+            yield "No patch is shown to be mergeable."
+            yield from self._by_score(ranked)
+        elif not leader[MERGEABLE].known:
             yield "Too little is scored to say which patches are mergeable."
         elif len(ranked) == 1:
             yield f"“{leader.name}” has {_rate(leader, MERGEABLE)}."
         else:
             level = ranked[1][MERGEABLE].bounds == leader[MERGEABLE].bounds
             yield f"“{leader.name}” {'shares first place' if level else 'ranks first'} with {_rate(leader, MERGEABLE)}."
-            yield from self._certainty(leader, len(ranked) - 1)
-        passed = [mark for standing in ranked for mark in standing.marks if mark.resolved and mark.score.verdict]
+            yield from self._certainty(leader, len(ranked) - 1, MERGEABLE)
+        passed = [mark for mark in marks if mark.resolved and mark.score.verdict]
         if passed:
             merged = sum(bool(MERGEABLE.read(mark)) for mark in passed)
+            most = merged + sum(mark.unverified for mark in passed)
+            count = f"{merged:,}" if most == merged else f"{merged:,} to {most:,}"
             yield (
-                f"Of {words.plural(len(passed), 'scored patch')} that passed the tests, {merged:,} "
-                f"({words.percent(merged / len(passed))}) could be merged with no clean-up."
+                f"Of {words.plural(len(passed), 'scored patch')} that passed the tests, {count} "
+                f"({words.span((merged / len(passed), most / len(passed)), RATE)}) could be merged with no clean-up."
             )
 
-    def _certainty(self, leader: Standing, others: int) -> Iterator[str]:
-        own = [each for each in self.comparisons if each.first is leader and each.measure is MERGEABLE]
+    def _by_score(self, ranked: list[Standing]) -> Iterator[str]:
+        leader = ranked[0]
+        score = leader[MERGE_SCORE]
+        mean = f"a mean MergeScore of {words.figure(score)} ({words.denominator(score, MERGE_SCORE)})"
+        if len(ranked) == 1:
+            yield f"“{leader.name}” has {mean}."
+        else:
+            level = ranked[1][MERGE_SCORE].bounds == score.bounds
+            yield f"“{leader.name}” {'shares first place' if level else 'ranks first'} with {mean}."
+            yield from self._certainty(leader, len(ranked) - 1, MERGE_SCORE)
+
+    def _certainty(self, leader: Standing, others: int, measure: Measure) -> Iterator[str]:
+        own = [each for each in self.comparisons if each.first is leader and each.measure is measure]
         own = [each for each in own if each.second.rubric == leader.rubric]
         if len(own) < others:
             return

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from patchjudge.records.text import one_line
 from patchjudge.report import words
+from patchjudge.report.caveats import unproven
 from patchjudge.report.standing import (
     COST,
     HEADLINES,
@@ -31,7 +32,7 @@ def print_summary(summary: Summary) -> None:
 
 
 def summary_lines(summary: Summary) -> Iterator[str]:
-    yield from wrap(heading(summary))
+    yield from wrap(" ".join([heading(summary), *unproven(summary.marks)]))
     if len(summary.standings) <= FEW_AGENTS:
         for standing in summary.standings:
             yield from ["", *in_full(standing)]
@@ -66,7 +67,7 @@ def in_full(standing: Standing) -> Iterator[str]:
     yield from _states(standing.counts)
     if standing[TOKENS].known:
         cost = standing[COST]
-        dollars = f"${cost.total:,.2f} ({words.coverage(cost, COST)})" if cost.known else "cost unknown"
+        dollars = f"${cost.total:,.2f} ({words.denominator(cost, COST)})" if cost.known else "cost unknown"
         yield from labelled("Spent", f"{standing[TOKENS].total:,.0f} tokens, {dollars}")
 
 
@@ -85,18 +86,19 @@ def _in_brief(summary: Summary) -> Iterator[str]:
 
 
 def _cell(estimate: Estimate, measure: Measure) -> str:
-    if estimate.observed is None:
-        return words.coverage(estimate, measure)
+    if not (estimate.known or estimate.unverified):
+        return words.denominator(estimate, measure)
     text = words.figure(estimate)
-    if estimate.complete and (error := estimate.observed.standard_error) is not None:
+    if estimate.complete and estimate.observed and (error := estimate.observed.standard_error) is not None:
         text += f" ± {error * words.points(measure.scale):.1f}"
     return f"{text} of {estimate.planned:,}"
 
 
 def _gaps(standing: Standing) -> Iterator[str]:
     for measure in (RESOLVED, MERGEABLE):
-        if standing[measure].known and not standing[measure].complete:
-            yield words.coverage(standing[measure], measure)
+        each = standing[measure]
+        if (each.known or each.unverified) and not each.complete:
+            yield f"{measure.name} {words.denominator(each, measure)}"
     if patches := words.states(standing.counts.patches | {"captured": 0}):
         yield f"patches: {patches}"
 
@@ -110,6 +112,7 @@ def _states(counts: Counts) -> Iterator[str]:
     yield from labelled("Patches", words.states(counts.patches))
     yield from labelled("Tests", words.states(counts.tests))
     yield from labelled("Verdicts", words.verdicts(counts))
+    yield from labelled("Evidence", counts.what_ran)
     yield from labelled("Failures", words.failures(counts))
 
 

@@ -47,7 +47,14 @@ class Comparison:
         return "probably ahead" if ahead else "probably behind"
 
     @property
+    def unverified(self) -> bool:
+        """Then the tasks with a result on both sides are picked for being bad, and only the bounds mean anything."""
+        return bool(self.first[self.measure].unverified or self.second[self.measure].unverified)
+
+    @property
     def gap(self) -> str:
+        if self.difference and self.unverified:
+            return "{:+z.1f} to {:+z.1f}".format(*(end * points(self.measure.scale) for end in self.difference.bounds))
         observed = self.difference.observed if self.difference else None
         return f"{observed.mean * points(self.measure.scale):+z.1f}" if observed else ""
 
@@ -57,6 +64,8 @@ class Comparison:
         if found is None:
             shared = _comparable(self.first, self.second, self.measure)
             return "they have no task in common" if shared else "different judges or rubrics scored them"
+        if self.unverified:
+            return f"{self.gap} points on {plural(found.common, 'common task')}, whatever the unverified patches are"
         if found.observed is None:
             return f"none of their {plural(found.common, 'common task')} is {self.measure.known_as} for both"
         text = f"{self.gap} points"

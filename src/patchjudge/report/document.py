@@ -58,8 +58,9 @@ def _standing(standing: Standing) -> dict[str, Any]:
 
 def _estimate(estimate: Estimate) -> dict[str, Any]:
     return {
-        **_sample(estimate.observed),
+        **_sample(estimate.sample),
         "known": estimate.known,
+        "unverified": estimate.unverified,
         "planned": estimate.planned,
         "bounds": estimate.bounds,
         "interval": estimate.interval,
@@ -76,7 +77,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "text": comparison.sentence,
         "difference": found
         and {
-            **_sample(found.observed),
+            **_sample(None if comparison.unverified else found.observed),
             "common_tasks": found.common,
             "paired_tasks": found.observed.tasks if found.observed else 0,
             "wins": found.wins,

@@ -1,9 +1,12 @@
 """How good a selection was, from outcomes that are looked at only after it is made."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from patchjudge.records.what_ran import in_total
 from patchjudge.report import words
+from patchjudge.report.marks import UNSCORED
 from patchjudge.report.selection import Allowed, Choice
 from patchjudge.report.statistics import RATE, Values, estimate, pass_at_k
 
@@ -14,13 +17,17 @@ class Hindsight:
     chosen: list[Values] = field(default_factory=list)
     offered: list[Values] = field(default_factory=list)
     evidence: dict[str, None] = field(default_factory=dict)
+    verdicts: Counter[str] = field(default_factory=Counter)
+    steps: Counter[tuple[str, str]] = field(default_factory=Counter)
     unscored: int = 0
     """Candidates that the judge failed on."""
 
     def add(self, choice: Choice) -> None:
-        self.chosen.append([choice.best.result.outcome.resolved])
-        self.offered.append([candidate.result.outcome.resolved for candidate in choice.candidates])
+        self.chosen.append([choice.best.result.resolved])
+        self.offered.append([candidate.result.resolved for candidate in choice.candidates])
         self.evidence |= dict.fromkeys(choice.evidence_used)
+        self.verdicts[choice.best.score.verdict or UNSCORED] += 1
+        self.steps.update((step.name, step.state) for step in choice.best.score.what_ran)
         self.unscored += sum(candidate.score.failure is not None for candidate in choice.candidates)
 
     def lines(self) -> Iterator[str]:
@@ -30,6 +37,8 @@ class Hindsight:
         answers = {"reference": self.allowed.reference, "hidden tests and their outcomes": self.allowed.tests}
         if withheld := [name for name, allowed in answers.items() if not allowed]:
             yield f"Withheld: {'; '.join(withheld)}."
+        yield f"Verdicts of those chosen, on that evidence: {words.states(self.verdicts) or 'none'}."
+        yield in_total(self.steps)
         if self.unscored:
             yield f"The judge failed on {words.plural(self.unscored, 'candidate')}, which ranked last."
         if (chosen := estimate(self.chosen, RATE)).known:

@@ -32,7 +32,7 @@ def _blocks(report: Report) -> Iterator[str]:
 
 def _cell(standing: Standing, measure: Measure) -> str:
     estimate = standing[measure]
-    if estimate.observed is None:
-        return words.coverage(estimate, measure)
+    if not (estimate.known or estimate.unverified):
+        return words.denominator(estimate, measure)
     interval = f"; interval {words.span(estimate.interval, estimate.scale)}" if estimate.interval else ""
     return f"{words.figure(estimate)} ({words.denominator(estimate, measure)}{interval})"

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from patchjudge.judge import PatchJudge
+from patchjudge.judge.model.saving import SavingJudge
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import Blob
 from patchjudge.records.evidence import Evidence
@@ -13,8 +15,10 @@ from patchjudge.records.run import Result, prediction_row
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
 from patchjudge.records.verification import Outcome, Verification
+from patchjudge.records.what_ran import in_brief
 from patchjudge.report.agreement import agreement, traits
 from patchjudge.report.summary import Scope, wanted_tasks
+from patchjudge.sandbox.cache import cache_root
 from patchjudge.store import Run
 
 AGREEMENT_WEIGHT = 4.0
@@ -61,6 +65,8 @@ class Choice:
                 "attempt": result.id.attempt,
                 "candidates": len(self.candidates),
                 "merge_score": self.best.score.value,
+                "verdict": self.best.score.verdict,
+                "what_ran": in_brief(self.best.score.what_ran),
                 "agreement": self.best.agreement and round(self.best.agreement, 3),
                 "evidence_used": self.evidence_used,
             }
@@ -69,11 +75,15 @@ class Choice:
 
 def select(runs: Sequence[Run], settings: Settings, allowed: Allowed, agents: Collection[str] = ()) -> Iterator[Choice]:
     """One choice for each task, among the attempts of `agents`, or of all. Bad arguments raise at once."""
-    return _choices(_batches(runs, wanted_tasks(runs, Scope(agents))), PatchJudge(settings), allowed)
+    batches = _batches(runs, wanted_tasks(runs, Scope(agents)))
+    judge = SavingJudge(settings, cache_root(settings)) if settings.judge_model else PatchJudge(settings)
+    return _choices(batches, judge, allowed)
 
 
-def _choices(batches: Iterator[list[list[Result]]], judge: PatchJudge, allowed: Allowed) -> Iterator[Choice]:
-    with judge:
+def _choices(
+    batches: Iterator[list[list[Result]]], judge: PatchJudge | SavingJudge, allowed: Allowed
+) -> Iterator[Choice]:
+    with closing(judge):
         for tasks in batches:
             distinct = {_twins(result, allowed): result for results in tasks for result in results}
             seen = {key: evidence for key, result in distinct.items() if (evidence := _evidence(result, allowed))}
@@ -131,7 +141,7 @@ def _merit(candidate: Candidate, allowed: Allowed) -> tuple[bool, bool, bool, fl
     """The patch's hash breaks ties, so that neither names nor the order of the input can."""
     score, patch = candidate.score, candidate.result.patch
     passed = _outcome(candidate.result, allowed) is Outcome.PASSED
-    # Agreement is a guess at passing, so it counts for nothing once that is known.
-    bonus = 0.0 if passed else AGREEMENT_WEIGHT * (candidate.agreement or 0)
+    # Agreement is a guess at a right fix, so it counts for nothing once the tests show one.
+    bonus = 0.0 if passed and candidate.result.resolved else AGREEMENT_WEIGHT * (candidate.agreement or 0)
     value = round((score.value or 0) / 100 + bonus, 9)
     return score.value is not None, not score.cap, passed, value, patch.sha256 if patch else ""

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from patchjudge.records.errors import Owner
 from patchjudge.records.score import Verdict
 from patchjudge.records.verification import Outcome
+from patchjudge.records.what_ran import in_total
 from patchjudge.report.marks import DIMENSIONS, PENDING, UNSCORED, Mark, Rubric
 from patchjudge.report.statistics import RATE, Estimate, Range, Values, estimate, pass_at_k
 
@@ -20,11 +21,19 @@ class Measure(NamedTuple):
     scale: Range | None = None
     known_as: str = "scored"
     """The word for an attempt that has a value."""
+    unverified: Callable[[Mark], bool] = lambda mark: False
+    """Whether an attempt lacks a value only because too little was run on it."""
 
 
-RESOLVED = Measure("resolved", "Resolved", lambda mark: mark.resolved, RATE, "tested")
-MERGEABLE = Measure("mergeable", "Mergeable", lambda mark: mark.rated(Verdict.MERGE), RATE)
-MERGE_OR_MINOR = Measure("merge_or_minor", "With clean-up", lambda mark: mark.rated(Verdict.MERGE, Verdict.MINOR), RATE)
+def _rate_of(name: str, title: str, *verdicts: Verdict) -> Measure:
+    return Measure(name, title, lambda mark: mark.rated(*verdicts), RATE, unverified=lambda mark: mark.unverified)
+
+
+RESOLVED = Measure(
+    "resolved", "Resolved", lambda mark: mark.resolved, RATE, "tested", lambda mark: mark.only_nothing_broke
+)
+MERGEABLE = _rate_of("mergeable", "Mergeable", Verdict.MERGE)
+MERGE_OR_MINOR = _rate_of("merge_or_minor", "With clean-up", Verdict.MERGE, Verdict.MINOR)
 MERGE_SCORE = Measure("merge_score", "MergeScore", lambda mark: mark.score.value, (0, 100))
 P_RESOLVED = Measure("p_resolved", "Expected to resolve", lambda mark: mark.score.p_resolved)
 COST = Measure("cost", "Cost (USD)", lambda mark: mark.usage.cost if mark.usage else None, known_as="known")
@@ -62,7 +71,8 @@ class Standing:
 
     def __getitem__(self, measure: Measure) -> Estimate:
         if measure.name not in self._estimates:
-            self._estimates[measure.name] = estimate(self.values(measure), measure.scale)
+            found = estimate(self.values(measure), measure.scale)
+            self._estimates[measure.name] = replace(found, unverified=sum(map(measure.unverified, self.marks)))
         return self._estimates[measure.name]
 
     @cached_property
@@ -89,7 +99,10 @@ class Standing:
         if most == 1 or not self[measure].known:
             return {}
         values = self.values(measure)
-        return {k: pass_at_k(values, k) for k in (*_USUAL_K, most) if k <= most}
+        estimates = {k: pass_at_k(values, k) for k in (*_USUAL_K, most) if k <= most}
+        if self[measure].unverified:
+            return {k: replace(each, unverified=each.planned - each.known) for k, each in estimates.items()}
+        return estimates
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +119,8 @@ class Counts:
     """By owner, then kind."""
     findings: dict[str, int]
     """Attempts that have each rule's finding, the commonest first."""
+    what_ran: str
+    """For how many attempts the tests and each check ran, were skipped or were cut short."""
 
     @property
     def scored(self) -> int:
@@ -129,6 +144,7 @@ class Counts:
                 for owner in Owner
             },
             findings=_tally(rule for mark in marks for rule in mark.score.rules),
+            what_ran=in_total(Counter(step for mark in marks for step in mark.steps)),
         )
 
 

@@ -39,6 +39,13 @@ class Estimate:
     scale: Range | None = None
     extremes: tuple[Sample, Sample] | None = None
     """With every missing result at the bottom of the scale, and at the top."""
+    unverified: int = 0
+    """Results that are missing because nothing showed them good or bad."""
+
+    @property
+    def sample(self) -> Sample | None:
+        """The known results, if their mean means anything. Beside unverified ones they are picked for being bad."""
+        return None if self.unverified else self.observed
 
     @property
     def known(self) -> int:

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from patchjudge.records.errors import InputError
+from patchjudge.report.caveats import remarks
 from patchjudge.report.marks import Grade, Mark, Rubric
 from patchjudge.report.standing import MERGE_SCORE, MERGEABLE, RESOLVED, Standing
 from patchjudge.report.words import plural
@@ -121,7 +122,7 @@ def _sparse(standings: Sequence[Standing]) -> set[Standing]:
 
 
 def _merit(standing: Standing) -> list[float]:
-    """By lower bounds, so that an outage cannot lift an agent."""
+    """By lower bounds, so that an outage cannot lift an agent. With nothing verified, the MergeScore decides."""
     bounds = [standing[measure].bounds or (0, 0) for measure in (MERGEABLE, MERGE_SCORE, RESOLVED)]
     return [-low for low, _ in bounds]
 
@@ -143,7 +144,8 @@ def _notes(standings: Sequence[Standing]) -> Iterator[str]:
         yield f"Agents given under half as many tasks as another are listed last ({len(sparse):,} here)."
     if published := sum(mark.published for mark in marks):
         yield f"Test outcomes for {plural(published, 'attempt')} were supplied, not run here."
-    if untested := sum(mark.resolved is None and mark.score.value is not None for mark in marks):
+    if untested := sum(mark.untested and mark.score.value is not None for mark in marks):
         yield f"{plural(untested, 'attempt')} had no test outcome, so correctness there is the judge's estimate."
     if overridden := sum(mark.score.overridden for mark in marks):
         yield f"A person overrode {plural(overridden, 'score')}."
+    yield from remarks(marks)

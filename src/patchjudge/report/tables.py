@@ -34,7 +34,8 @@ def tables(summary: Summary) -> Iterator[Table]:
         yield from _means(standings, "Without tests", "The judge's estimate of the resolve rate.", [P_RESOLVED])
     yield _states(standings, "Patches", lambda counts: counts.patches)
     yield _states(standings, "Tests", lambda counts: counts.tests)
-    yield _states(standings, "Verdicts", lambda counts: counts.verdicts)
+    ran = Counts.of(summary.marks).what_ran
+    yield _states(standings, "Verdicts", lambda counts: counts.verdicts, ran)
     yield from _failures(standings)
 
 
@@ -95,14 +96,16 @@ def _spent(standings: Sequence[Standing]) -> str:
     return f"Per attempt. {total} for {known:,} of {words.plural(planned, 'attempt')}."
 
 
-def _states(standings: Sequence[Standing], title: str, read: Callable[[Counts], dict[str, int]]) -> Table:
+def _states(
+    standings: Sequence[Standing], title: str, read: Callable[[Counts], dict[str, int]], caption: str = ""
+) -> Table:
     tallies = [read(standing.counts) for standing in standings]
     states = [state for state in tallies[0] if any(tally[state] for tally in tallies)]
     rows = [
         [standing.name, *(f"{tally[state]:,}" for state in states), f"{standing.counts.planned:,}"]
         for standing, tally in zip(standings, tallies, strict=True)
     ]
-    return Table(title, "", ["Agent", *states, "Planned"], rows)
+    return Table(title, caption, ["Agent", *states, "Planned"], rows)
 
 
 def _failures(standings: Sequence[Standing]) -> Iterator[Table]:

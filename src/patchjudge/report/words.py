@@ -32,26 +32,24 @@ def number(value: float, scale: Range | None) -> str:
     return f"{value:z,.{1 if scale or abs(value) >= 10 else 3}f}"
 
 
-def coverage(estimate: Estimate, measure: Measure) -> str:
-    if not estimate.known:  # Beside "Resolved", "0 of 5 tested" would read as five failures.
-        return f"not {measure.known_as}"
-    return f"{estimate.known:,} of {estimate.planned:,} {measure.known_as}"
-
-
 def denominator(estimate: Estimate, measure: Measure) -> str:
-    """Successes out of attempts for a whole rate, else how many results are known."""
-    if estimate.complete and measure.scale == RATE:
-        return f"{round(estimate.total):,} of {estimate.planned:,}"
-    return coverage(estimate, measure)
+    """What a figure rests on. "N of M" always counts successes, so that "tested" cannot be read as "solved"."""
+    if not (estimate.known or estimate.unverified):
+        return f"not {measure.known_as}"
+    missing = estimate.planned - estimate.known
+    if measure.scale != RATE:
+        known = f"{estimate.known:,} {measure.known_as}"
+        return f"{known}, {missing:,} not" if missing else f"all {known}"
+    counted = f"{round(estimate.total):,} of {estimate.planned:,}"
+    why = {0: f"not {measure.known_as}", missing: "unverified"}.get(estimate.unverified, "unknown")
+    return f"{counted}, {missing:,} {why}" if missing else counted
 
 
 def figure(estimate: Estimate) -> str:
     """The mean or the bounds, for a place where the denominator stands beside it."""
-    if estimate.observed is None:
-        return "-"
-    if estimate.complete or estimate.bounds is None:
+    if estimate.observed and (estimate.complete or estimate.bounds is None):
         return number(estimate.observed.mean, estimate.scale)
-    return span(estimate.bounds, estimate.scale)
+    return span(estimate.bounds, estimate.scale) if estimate.known or estimate.unverified else "-"
 
 
 def span(ends: Range | None, scale: Range | None) -> str:
@@ -59,19 +57,19 @@ def span(ends: Range | None, scale: Range | None) -> str:
 
 
 def headline(estimate: Estimate, measure: Measure) -> str:
-    observed = estimate.observed
-    if observed is None:
-        return coverage(estimate, measure)
-    if estimate.bounds and not estimate.complete:
+    observed, counted = estimate.observed, denominator(estimate, measure)
+    if estimate.bounds and not estimate.complete and (observed or estimate.unverified):
         low, high = (number(end, measure.scale) for end in estimate.bounds)
-        return f"{coverage(estimate, measure)}, between {low} and {high}"
+        return f"between {low} and {high} ({counted})"
+    if observed is None:
+        return counted
     digits = 3 if measure.scale in (RATE, None) else 1
     mean = f"{observed.mean:,.{digits}f}"
     if observed.standard_error is not None:
         mean += f", standard error {observed.standard_error:,.{digits}f}"
     if measure.scale == RATE:
-        return f"{denominator(estimate, measure)}, {percent(observed.mean)} ({mean})"
-    return f"{coverage(estimate, measure)}, mean {mean}"
+        return f"{counted}, {percent(observed.mean)} ({mean})"
+    return f"mean {mean} ({counted})"
 
 
 def states(counts: Mapping[str, int]) -> str:

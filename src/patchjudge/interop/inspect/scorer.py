@@ -9,7 +9,7 @@ from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import TaskState
 from inspect_ai.util import sandbox
 
-from patchjudge.interop.inspect import evidence
+from patchjudge.interop.inspect import evidence, start
 from patchjudge.records.errors import SandboxError
 from patchjudge.records.text import one_line
 from patchjudge.tasks.files import as_patch, as_text
@@ -41,6 +41,7 @@ def merge_score(tests: str = evidence.TESTS, repo: str | None = None, **settings
 
     # No variable or file adds to the settings, so the arguments in the log say exactly who judged.
     judge = PatchJudge(**settings)
+    start.REPOS.add(repo)
 
     async def score(state: TaskState, target: Target) -> Score:
         try:
@@ -90,8 +91,16 @@ async def _capture(state: TaskState, repo: str | None) -> str | None:
         environment = sandbox()
     except ProcessLookupError:
         return None
-    base = state.metadata.get("base_commit") or "HEAD"
+    base = state.metadata.get("base_commit") or start.commit(state, repo) or await _unmoved_head(repo)
     done = await environment.exec(["sh", "-c", _CAPTURE, "capture", base], cwd=repo, timeout=_CAPTURE_SECONDS)
     if not done.success:
         raise SandboxError(f"Git could not show the changes since {base}: {one_line(done.stderr)[-300:]}")
     return base64.b64decode(done.stdout).decode(errors="replace")
+
+
+async def _unmoved_head(repo: str | None) -> str:
+    """For a repository whose start was not seen. If HEAD has moved, no one can say which commits are the agent's."""
+    moves = await sandbox().exec(["git", "reflog", "--format=%H"], cwd=repo, timeout=_CAPTURE_SECONDS)
+    if len(set(moves.stdout.split())) > 1:
+        raise SandboxError("The commit that the agent started from is not known. Give base_commit in the metadata.")
+    return "HEAD"

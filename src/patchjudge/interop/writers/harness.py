@@ -64,13 +64,18 @@ def write(run: Run, results: Iterable[Result], destination: Path | None) -> list
         write_json(report.content(planned), root / f"{agent}.{run_id}.json")
         if destination is None:
             write_lines([report.content(planned)], None)
-    notes = [f"{untested} patches were never tested, and are listed as incomplete."] if untested else []
+    why = "were never tested, or have no test that shows a fix"
+    notes = [f"{untested} patches {why}, and are listed as incomplete."] if untested else []
     return [f"Wrote the harness's reports and logs to {root}.", *notes]
 
 
 def _resolved(result: Result) -> bool | None:
-    """By the official rule where it was applied. None where the harness would have written no report."""
+    """By the official rule where it was applied. None where the harness would have written no report,
+    or where a wrong fix would pass too.
+    """
     if not result.verification or result.outcome not in (Outcome.PASSED, Outcome.FAILED, Outcome.TAMPERED):
+        return None
+    if result.resolved is None:
         return None
     official = result.verification.swebench_resolved
     return result.outcome.resolved if official is None else official
@@ -83,7 +88,7 @@ def _groups(result: Result) -> list[str]:
         return ["submitted", "empty_patch"]
     if (resolved := _resolved(result)) is not None:
         return ["submitted", "completed", "resolved" if resolved else "unresolved"]
-    if result.outcome is Outcome.NOT_RUN:
+    if result.outcome in (Outcome.NOT_RUN, Outcome.PASSED):
         return ["submitted"]
     broken = result.outcome is Outcome.ERROR and result.failure and result.failure.owner is not Owner.AGENT
     return ["submitted", "error", "infra_failure"] if broken else ["submitted", "error"]

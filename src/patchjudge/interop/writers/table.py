@@ -24,7 +24,17 @@ _FROM_ROW = (
     "verdict",
     "p_resolved",
 )
-_COLUMNS = (*_FROM_ROW, *Dimensions.model_fields, "findings", "cap", "failure", "exit_reason", "cost")
+_COLUMNS = (
+    *_FROM_ROW,
+    *Dimensions.model_fields,
+    "findings",
+    "cap",
+    "failure",
+    "exit_reason",
+    "cost",
+    "resolved",
+    "what_ran",
+)
 _STARTS_A_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 

@@ -8,6 +8,7 @@ from patchjudge.records.model import Message
 from patchjudge.records.run import Result
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Verification
+from patchjudge.records.what_ran import in_brief, what_ran
 from patchjudge.store import Run
 
 LONGEST_TEXT = 60_000
@@ -30,7 +31,8 @@ def attempt_details(run: Run, result: Result) -> dict[str, Any]:
         "attempt": result.attempt and _plain(result.attempt, exclude={"patch"}),
         "patch": _patch(result.patch),
         "tests": result.verification and _tests(result.verification),
-        "score": result.score and _plain(result.score),
+        "ran": in_brief(what_ran(result.verification)),
+        "score": result.score and _plain(result.score, exclude={"what_ran"}),
         "scorers": [_plain(score, include=history) for score in result.custom.values()],
         "history": [_plain(score, include=history) for score in run.history(result.id)],
         "conversation": [_message(message) for message in run.conversation(result.id)],

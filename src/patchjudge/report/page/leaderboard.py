@@ -22,7 +22,7 @@ _FEWEST_FOR_BARS = 20
 _OUTCOMES: dict[bool | None, tuple[str, Colour]] = {
     True: ("Passed the tests", "blue"),
     False: ("Did not pass", "red"),
-    None: ("No outcome", "grey"),
+    None: ("Not known", "grey"),
 }
 
 
@@ -32,7 +32,7 @@ class Board(NamedTuple):
     rubric: Rubric
     ranked: Sequence[Standing]
     counts: Counts
-    scatter: Plot
+    scatter: Plot | None
     scores: Histogram
 
 
@@ -60,7 +60,9 @@ def _board(rubric: Rubric, ranked: Sequence[Standing]) -> Board:
     return Board(rubric, ranked, Counts.of(marks), _scatter(ranked), _scores(marks))
 
 
-def _scatter(ranked: Sequence[Standing]) -> Plot:
+def _scatter(ranked: Sequence[Standing]) -> Plot | None:
+    if any(standing[MERGEABLE].unverified for standing in ranked) and not any(each[MERGEABLE].total for each in ranked):
+        return None  # Every point would lie at 0%, and unverified work would look like bad work.
     tested = any(standing[RESOLVED].known for standing in ranked)
     across = RESOLVED if tested else P_RESOLVED
     points = []
@@ -73,6 +75,8 @@ def _scatter(ranked: Sequence[Standing]) -> Plot:
             bars = (x.interval, y.interval) if len(standing.tasks) >= _FEWEST_FOR_BARS else (None, None)
             points.append(Point(_least(x), _least(y), label, tip, *bars))
     caption = "The drop from the diagonal is work that passes and still needs a maintainer's hand."
+    if any(standing[MERGEABLE].unverified for standing in ranked):
+        caption = "Points are lower bounds: the drop from the diagonal is work that is unverified or needs a hand."
     return Plot(
         "Passing against mergeable",
         Axis(across.title, format="{:.0%}"),

@@ -14,6 +14,7 @@ MARKER = "<!-- patchjudge -->"
 _ROOM_FOR_FINDINGS = 40_000
 """Characters. GitHub refuses a comment of more than 65,536."""
 _LONGEST_PARAGRAPH = 1_500
+_LONGEST_DETAIL = 600
 
 
 def as_comment(result: Result) -> str:
@@ -24,13 +25,14 @@ def _blocks(result: Result) -> Iterator[str]:
     score = facts.score_of(result)
     yield MARKER
     if score.value is None or score.verdict is None:
-        yield from ["### PatchJudge: unscored", escape(score.summary()[:_LONGEST_PARAGRAPH])]
+        yield from ["### PatchJudge: unscored", escape(score.summary()[:_LONGEST_PARAGRAPH]), *_what_ran(result)]
         return
     yield f"### PatchJudge: {score.verdict}, {score.value:.1f} of 100"
     cap = f" Capped at {score.cap.limit:g} by {score.cap.cause}." if score.cap else ""
     yield escape(f"{facts.MEANINGS[score.verdict].capitalize()}.{cap} {facts.change(result)}.")
     yield escape(f"Tests: {facts.tests(result)}.")
     yield "\n".join(f"- {escape(detail[:300])}" for detail in facts.test_details(result))
+    yield from _what_ran(result)
     room, findings = _ROOM_FOR_FINDINGS, facts.quoted(result)
     for shown, entry in enumerate(_finding(finding, code) for finding, code in findings):
         if (room := room - len(entry)) < 0:
@@ -38,6 +40,11 @@ def _blocks(result: Result) -> Iterator[str]:
             break
         yield entry
     yield from _breakdown(score)
+
+
+def _what_ran(result: Result) -> Iterator[str]:
+    yield escape(facts.ran(result))
+    yield "\n".join(f"- {escape(detail[:_LONGEST_DETAIL])}" for detail in facts.check_details(result))
 
 
 def _finding(finding: Finding, code: str) -> str:

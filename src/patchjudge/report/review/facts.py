@@ -7,6 +7,7 @@ from patchjudge.records.finding import Finding
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score, Verdict
 from patchjudge.records.text import inert
+from patchjudge.records.what_ran import details, in_brief, what_ran
 from patchjudge.report.words import plural
 
 MEANINGS = {
@@ -51,16 +52,21 @@ def tests(result: Result) -> str:
 
 
 def test_details(result: Result) -> Iterator[str]:
-    """The tests that count against the patch, and the checks that were cut short."""
+    """The tests that count against the patch."""
     if verification := result.verification:
         tallies = filter(None, (verification.pass_to_pass, verification.fail_to_pass))
         failed = [test for tally in tallies for test in tally.failed]
         yield from (f"Not passing: {test}" for test in failed[:_MOST_TESTS])
         if len(failed) > _MOST_TESTS:
             yield f"Not passing: {len(failed) - _MOST_TESTS:,} more"
-        for check in verification.checks:
-            if check.state in ("out_of_time", "error"):
-                yield f"Check {check.name}: {check.state.replace('_', ' ')}. {check.detail}"
+
+
+def ran(result: Result) -> str:
+    return in_brief(what_ran(result.verification))
+
+
+def check_details(result: Result) -> Iterator[str]:
+    return details(what_ran(result.verification))
 
 
 def quoted(result: Result) -> list[tuple[Finding, str]]:

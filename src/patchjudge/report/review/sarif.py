@@ -8,6 +8,7 @@ from urllib.parse import quote
 from patchjudge.features import RULES
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.run import Result
+from patchjudge.records.score import Verdict
 from patchjudge.records.text import one_line
 from patchjudge.report.review import facts
 
@@ -24,9 +25,13 @@ def as_sarif(result: Result) -> dict[str, Any]:
     # GitHub shows no result without a place, so one about the whole patch goes on its first file.
     anchor = next((file.path for file in facts.diff_of(result).files), ".")
     notes = [{"level": "error", "message": _message(score.summary())}] if score.value is None else []
+    ran = " ".join([facts.ran(result), *(f"{detail}." for detail in facts.check_details(result))])
+    if score.verdict is Verdict.UNVERIFIED:
+        notes.append({"level": "warning", "message": _message(f"Unverified: {facts.MEANINGS[score.verdict]}.")})
+    notes.append({"level": "note", "message": _message(ran)})
     run = {
         "tool": {"driver": {"name": "PatchJudge", "version": version("patchjudge"), "rules": list(map(_rule, rules))}},
-        "invocations": [{"executionSuccessful": not notes, "toolExecutionNotifications": notes}],
+        "invocations": [{"executionSuccessful": score.value is not None, "toolExecutionNotifications": notes}],
         "results": [_result(finding, rules.index(finding.rule), anchor) for finding in findings],
         "properties": {name: value for name, value in result.row().items() if name != "findings"},
     }

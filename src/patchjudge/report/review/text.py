@@ -22,5 +22,7 @@ def _lines(result: Result) -> Iterator[str]:
     yield f"Change: {facts.change(result)}"
     yield f"Tests: {facts.tests(result)}"
     yield from (f"  {one_line(detail)}" for detail in facts.test_details(result))
+    yield facts.ran(result)
+    yield from (f"  {one_line(detail)}" for detail in facts.check_details(result))
     yield ""
-    yield facts.score_of(result).replace(findings=()).summary()
+    yield facts.score_of(result).replace(findings=(), what_ran=()).summary()

@@ -26,13 +26,14 @@ function usageText(usage) {
   return `${usage.calls} calls, ${tokens} tokens, ${usage.cost == null ? "cost unknown" : `$${usage.cost.toFixed(3)}`}`;
 }
 
-function scoreCards(row, { score, scorers }) {
+function scoreCards(row, { score, scorers, ran }) {
   const scored = score?.value != null;
   const overview = h(
     "div.card",
     h("div", h("span.total", scored ? score.value.toFixed(1) : "–"), h("small", "of 100"), pill(score?.verdict ?? "unscored")),
     facts({
       Tests: pill(row.tests),
+      "What ran": ran,
       Capped: score?.cap && `at ${score.cap.limit} by ${score.cap.cause}`,
       Unscored: !scored && spaced(score?.unscored_reason ?? "pending"),
       "Not counted": scored && row.score === null && "it is from an earlier rubric",

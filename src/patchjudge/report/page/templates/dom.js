@@ -13,6 +13,7 @@ const ROWS = INDEX.rows.map(([task, agent, attempt, run, patch, tests, score, ve
 const COLOURS = {
   green: ["merge", "ahead", "probably ahead", "done"],
   blue: ["passed"],
+  violet: ["unverified"],
   amber: ["minor", "timeout", "out_of_time"],
   red: ["rework", "failed", "tampered", "not_applied", "behind", "probably behind", "blocker", "major"],
 };

@@ -1,7 +1,7 @@
 // The sortable, filterable table, a page at a time so that its size does not matter.
 
 const PAGE_SIZE = 25;
-const VERDICT_ORDER = ["unscored", "rework", "minor", "merge"];
+const VERDICT_ORDER = ["unscored", "rework", "unverified", "minor", "merge"];
 const COLUMNS = {
   Task: (row) => row.task,
   Agent: (row) => row.agent,
