@@ -55,14 +55,15 @@ def test_extra_tests_are_refused_when_no_test_is_to_run(evaluate, tmp_path):
 
 def test_a_pass_that_shows_only_that_nothing_broke_says_so(evaluate):
     done = evaluate(fix=WRONG_FIX, patch=None, test_patch=None, FAIL_TO_PASS=[], PASS_TO_PASS=[])
-    assert "In 1 task, such as calc-1, no test has to go from failing to passing" in done.stderr
+    assert "In 1 task, such as calc-1, no test has to go from failing to passing" in " ".join(done.stdout.split())
+    assert "1 unverified" in done.stdout and "Resolved       between 0% and 100%" in done.stdout
 
 
 def test_a_mistyped_test_command_gets_advice_that_works(evaluate):
     assert "mend it and repeat the command with --out run" in evaluate(test_command="pytets tests").stderr
     mended = evaluate()
     assert (mended.returncode, "1 passed" in mended.stdout) == (0, True)
-    assert not any(words in mended.stderr for words in (" x ", "nothing broke", "mend it"))
+    assert not any(words in mended.stdout + mended.stderr for words in (" x ", "nothing broke", "mend it"))
 
 
 @pytest.mark.parametrize(("command", "option"), [("report", "--html"), ("select", "--out")])

@@ -52,6 +52,7 @@ def _standing(standing: Standing) -> dict[str, Any]:
         "dimensions": {name: measured(dimension(name)) for name in DIMENSIONS},
         "scorers": {measure.title: measured(measure) for measure in standing.scorers},
         "pass_at_k": {k: _estimate(each) for k, each in standing.at_k(RESOLVED).items()},
+        "remarks": [{**mark.id._asdict(), "text": text} for mark in standing.marks for text in mark.remarks],
         "merge_at_k": {k: _estimate(each) for k, each in standing.at_k(MERGEABLE).items()},
     }
 
