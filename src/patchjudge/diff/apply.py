@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass, field
 
 from patchjudge.diff.apply_files import Files, is_inside, paths_of, read_files, write_files
+from patchjudge.diff.present import without_present
 from patchjudge.diff.reading import clean, parse
 from patchjudge.records.errors import SandboxError
 from patchjudge.records.shell import Shell
@@ -17,6 +18,8 @@ _METHODS = {
     ),
     "patch --fuzz=5": 'patch --batch --forward --fuzz=5 -p1 --no-backup-if-mismatch --reject-file=- -i "$patch"',
 }
+_FITS_BASE = 'export GIT_INDEX_FILE="$patch.index"; git read-tree "$base" && git apply --cached --check "$patch"'
+_REVERSED = "it is reversed, or its change is there already"
 _NOT_FOUND = 127
 
 
@@ -34,7 +37,8 @@ class Applied:
         return not self.problem
 
 
-def apply(shell: Shell, patch: bytes) -> Applied:
+def apply(shell: Shell, patch: bytes, base: str = "") -> Applied:
+    """What the tree already has is left out. `base` is the commit that the tree was made from, HEAD by default."""
     diff = parse(patch)
     if diff.state != "patch":
         return Applied(problem="" if diff.state == "empty" else f"it is not a patch: {diff.problem}")
@@ -43,11 +47,16 @@ def apply(shell: Shell, patch: bytes) -> Applied:
         return Applied(problem=f"{outside[0]} is outside the work tree")
 
     # What is applied is what was parsed, and so what is judged.
-    cleaned = clean(patch)
-    file = f"{shell.scratch}/change.patch"
-    shell.write(file, cleaned)
-    named = f"patch={shlex.quote(file)}\n"
     before = read_files(shell, paths)
+    cleaned = without_present(patch, {path: file.data if file else None for path, file in before.items()})
+    file = f"{shell.scratch}/change.patch"
+    shell.write(file, cleaned or clean(patch))
+    named = f"patch={shlex.quote(file)}\n"
+    if not cleaned:
+        # Both a reversed patch and the image's own edits are there already, but only the edits fit the base commit.
+        if shell.run(f"{named}base={shlex.quote(base or 'HEAD')}\n{_FITS_BASE}").ok:
+            return Applied(before=before, after=before)
+        return Applied(problem=_REVERSED)
     complaint = ""
     for method, command in _METHODS.items():
         done = shell.run(named + command)
@@ -60,5 +69,5 @@ def apply(shell: Shell, patch: bytes) -> Applied:
         complaint = complaint or done.tail() or "git apply failed"
         write_files(shell, {path: before[path] for path in paths if after[path] != before[path]})
     if shell.run(named + 'git apply --check --reverse "$patch"').ok:
-        complaint = "it is reversed, or its change is there already"
+        complaint = _REVERSED
     return Applied(problem=complaint)

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from patchjudge.diff.capture_binary import as_utf8
+from patchjudge.diff.binary import as_utf8
 from patchjudge.records.errors import Owner, PatchJudgeError
 from patchjudge.records.shell import Shell
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from patchjudge.diff.model import FileDiff, Hunk
+from patchjudge.diff.text import readable
 
 _FACT = r"old mode|new mode|new file mode|deleted file mode|(?:rename|copy) (?:from|to)|(?:dis)?similarity index|index"
 _BINARY = r"Binary files .*\n|GIT binary patch\n(?:(?:literal|delta) \d+\n(?:[A-Za-z]\S{5,}\n)*+\n?){1,2}"
@@ -45,6 +46,47 @@ class Header:
             return cls(found, facts, None, new or old)
         return cls(found, facts, old or new, None) if "deleted file mode" in facts else cls(found, facts, old, new)
 
+    @classmethod
+    def write(
+        cls, paths: tuple[str | None, str | None], modes: tuple[str | None, str | None], index: str, *, copied: bool
+    ) -> "Header":
+        """The header that Git would write. Each pair is before and after, and `index` is `old..new` or empty."""
+        (old, new), (old_mode, new_mode) = paths, modes
+        lines = [f"diff --git {_quote(f'a/{old or new}')} {_quote(f'b/{new or old}')}"]
+        if not old:
+            lines.append(f"new file mode {new_mode or '100644'}")
+        elif not new:
+            lines.append(f"deleted file mode {old_mode or '100644'}")
+        elif old_mode and new_mode and old_mode != new_mode:
+            lines += [f"old mode {old_mode}", f"new mode {new_mode}"]
+        elif old_mode and index:
+            index += f" {old_mode}"
+        if old and new and old != new:
+            verb = "copy" if copied else "rename"
+            lines += [f"{verb} from {_quote(old)}", f"{verb} to {_quote(new)}"]
+        if index:
+            lines.append(f"index {index}")
+        found = re.match(HEADER, "\n".join(lines) + "\n")
+        assert found
+        return cls(found, dict(_FACTS.findall(found["facts"])), old, new)
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """Git's object names for the file before and after, or empty strings."""
+        old, _, new = self.facts.get("index", "").partition(" ")[0].partition("..")
+        return old, new
+
+    @property
+    def modes(self) -> tuple[str | None, str | None]:
+        kept = self.facts.get("index", "").partition(" ")[2].strip() or None
+        old = self.facts.get("old mode") or self.facts.get("deleted file mode") or (self.old_path and kept)
+        new = self.facts.get("new mode") or self.facts.get("new file mode") or (self.new_path and kept)
+        return old and readable(old), new and readable(new)
+
+    @property
+    def copied(self) -> bool:
+        return "copy from" in self.facts
+
     @property
     def is_a_change(self) -> bool:
         """Even with no hunk."""
@@ -54,15 +96,15 @@ class Header:
         # Tools other than Git write a new file as a change to an empty one.
         created = not self.facts and self.new_path and len(hunks) == 1 and _fills_an_empty_file(hunks[0])
         old_path = None if created else self.old_path
-        mode = self.facts.get("index", "").partition(" ")[2].strip() or None
+        old_mode, new_mode = self.modes
         return FileDiff(
             _readable(old_path),
             _readable(self.new_path),
             hunks,
-            old_mode=self.facts.get("old mode") or self.facts.get("deleted file mode") or (old_path and mode),
-            new_mode=self.facts.get("new mode") or self.facts.get("new file mode") or (self.new_path and mode),
+            old_mode=old_mode,
+            new_mode=new_mode,
             binary=bool(self.found["binary"]),
-            copied="copy from" in self.facts,
+            copied=self.copied,
         )
 
     def render(self, *, has_hunks: bool, git_line: bool) -> str:

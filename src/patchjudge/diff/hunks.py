@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from patchjudge.diff.model import Hunk, Line
+from patchjudge.diff.text import readable
 
 _CONTEXT = 3
 _HEADER = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@(.*)\n")
@@ -12,6 +13,10 @@ _MARKED = re.compile(rf"(?:(?!{_NEXT_FILE})[-+ \\].*\n|\r?\n)*+")
 _UNTIL_NEXT_PART = re.compile(rf"(?:(?!{_NEXT_FILE}|@@|diff |```|~~~).*\n)*+")
 _TWO_NAMES = re.compile(r"--- .*\n\+\+\+ .*\n")
 _CHANGE = re.compile(r"^[-+]", re.MULTILINE)
+
+
+Marked = tuple[str, str]
+"""A line's `+`, `-` or space, and the line exactly as the file has it, with its ending."""
 
 
 class Damaged(Exception):
@@ -33,10 +38,10 @@ class HunkText:
         return _are_two_names(self.lines[-2:]) and any(line[0] == " " for line in self.lines)
 
     def parse(self) -> Hunk:
-        old, new = self._first_lines()
+        old, new = self.first_lines()
         lines = []
         for line in self.lines:
-            mark, text = line[0], line[1:].removesuffix("\r")
+            mark, text = line[0], readable(line[1:].removesuffix("\r"))
             if mark == " ":
                 lines.append(Line(" ", text, old, new))
                 old += 1
@@ -47,19 +52,48 @@ class HunkText:
             elif mark == "-":
                 lines.append(Line("-", text, old, new))
                 old += 1
-        return Hunk(self.header[5].strip(), tuple(lines))
+        return Hunk(readable(self.header[5].strip()), tuple(lines))
+
+    @property
+    def marked(self) -> list[Marked]:
+        marked: list[Marked] = []
+        for line in self.lines:
+            if line[0] != "\\":
+                marked.append((line[0], line[1:] + "\n"))
+            elif marked:
+                marked[-1] = marked[-1][0], marked[-1][1].removesuffix("\n")
+        return marked
 
     def render(self) -> str:
         header = self.header[0]
         if (counts := _count(self.lines)) != _promised(self.header):
-            old, new = (f"{first - (not size)},{size}" for first, size in zip(self._first_lines(), counts, strict=True))
+            old, new = (f"{first - (not size)},{size}" for first, size in zip(self.first_lines(), counts, strict=True))
             header = f"@@ -{old} +{new} @@{self.header[5]}\n"
         return header + "".join(line + "\n" for line in self.lines)
 
-    def _first_lines(self) -> tuple[int, int]:
+    def first_lines(self) -> tuple[int, int]:
         """A header numbers an empty side by the line before it."""
         old_count, new_count = _promised(self.header)
         return max(int(self.header[1]) + (not old_count), 1), max(int(self.header[3]) + (not new_count), 1)
+
+
+def write_hunk(old: int, new: int, marked: list[Marked]) -> HunkText:
+    """The hunk of these lines, which start at those line numbers."""
+    old_count, new_count = _count([mark for mark, _ in marked])
+    text = f"@@ -{old - (not old_count)},{old_count} +{new - (not new_count)},{new_count} @@\n"
+    lines = []
+    for mark, line in marked:
+        lines.append(mark + line.removesuffix("\n"))
+        if not line.endswith("\n"):
+            lines.append("\\ No newline at end of file")
+    header = _HEADER.match(text)
+    assert header
+    return HunkText(header, lines)
+
+
+def split_lines(text: str) -> list[str]:
+    """With their endings. For Git, only a line feed ends a line."""
+    return re.findall(r".*\n|.+", text)
 
 
 def read_hunk(text: str, start: int) -> tuple[HunkText, int]:

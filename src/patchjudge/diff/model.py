@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+Kind = Literal["+", "-", " "]
+
 
 class Line(NamedTuple):
-    kind: Literal["+", "-", " "]
+    kind: Kind
     text: str
     """Without its marker or line ending."""
     old: int
@@ -38,6 +40,7 @@ class FileDiff:
     old_mode: str | None = None
     new_mode: str | None = None
     binary: bool = False
+    """Its content changes, and cannot be read as lines."""
     copied: bool = False
     """The old path stays. Otherwise two different paths are a rename."""
 

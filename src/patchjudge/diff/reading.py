@@ -1,16 +1,21 @@
 """Reading bytes as the patch that they plainly are."""
 
 import re
-from dataclasses import dataclass, field
 
-from patchjudge.diff.headers import HEADER, Header
-from patchjudge.diff.hunks import Damaged, HunkText, read_hunk
+from patchjudge.diff import binary
+from patchjudge.diff.colours import without_colours
+from patchjudge.diff.composing import compose
+from patchjudge.diff.hunks import Damaged
 from patchjudge.diff.model import Diff
+from patchjudge.diff.sections import Section, read_hunks, render, scan
+from patchjudge.diff.text import difference, is_text
+from patchjudge.records.verification import MAX_SAVED_FILE
 
 MAX_BYTES = 64 * 2**20
 MAX_LINES = 1_000_000
+_LINES_PER_COMPARISON = 500
+"""The least that one counts for, since each starts Git."""
 
-_START = re.compile(rf"^(?:(?P<hunk>@@)|{HEADER})", re.MULTILINE)
 _FIRST_MARK = re.compile(r"^(?P<indent>[ \t]*+)(?:diff --git |\+\+\+ ).*", re.MULTILINE)
 _FLUSH_MARK = re.compile(r"^(?:diff --git |@@ -)", re.MULTILINE)
 _LOOKALIKES = {
@@ -24,52 +29,53 @@ _LOOKALIKES = {
 }
 
 
-@dataclass(slots=True)
-class _File:
-    header: Header
-    hunks: list[HunkText] = field(default_factory=list)
-
-    def add(self, hunk: HunkText) -> None:
-        if self.header.found["binary"] or (self.hunks and self.hunks[-1].ends_like_a_header):
-            raise Damaged(f"the hunk `{hunk.ranges}` needs a `---` and a `+++` line right above it to name its file")
-        self.hunks.append(hunk)
-
-    def render(self, previous: "_File | None") -> str:
-        # With no hunk between them, two headers would read as one.
-        git_line = previous is not None and not previous.hunks
-        header = self.header.render(has_hunks=bool(self.hunks), git_line=git_line)
-        return header + "".join(hunk.render() for hunk in self.hunks)
-
-
 def parse(patch: bytes) -> Diff:
-    """Never raises: what cannot be read comes back as `not_a_patch`, with the reason."""
+    """The patch's change, with each file once. What cannot be read comes back as `not_a_patch`, with the reason."""
     try:
-        files = _read(patch, errors="replace")
+        sections = compose(_with_text_for_binary(read_sections(patch)))
     except Damaged as error:
         return Diff("not_a_patch", problem=str(error))
-    described = tuple(file.header.describe(tuple(hunk.parse() for hunk in file.hunks)) for file in files)
-    return Diff("patch" if files else "empty", described)
+    return Diff("patch" if sections else "empty", tuple(section.describe() for section in sections))
 
 
 def clean(patch: bytes) -> bytes:
-    """Exactly what `parse` saw, in a form that `git apply` reads. A sound patch, or no patch at all, is unchanged."""
+    """The change that `parse` saw, in a form that `git apply` reads. A sound patch, or none at all, is unchanged."""
     try:
-        files = _read(patch, errors="surrogateescape")
+        return render(compose(read_sections(patch)))
     except Damaged:
         return patch
-    return "".join(map(_File.render, files, [None, *files])).encode(errors="surrogateescape")
 
 
-def _read(patch: bytes, errors: str) -> list[_File]:
+def read_sections(patch: bytes) -> list[Section]:
+    """As they are written. Raises Damaged."""
     if len(patch) > MAX_BYTES or patch.count(b"\n") > MAX_LINES:
         raise Damaged(f"it is over the limit of {MAX_BYTES >> 20} MiB or {MAX_LINES:,} lines")
-    text = patch.decode("utf-8-sig", errors)
+    text = patch.decode("utf-8-sig", "surrogateescape")
     if not text or text.isspace():
         return []
-    files = [file for file in _scan(_unwrap(text)) if file.hunks or file.header.is_a_change]
-    if not files:
+    sections = [section for section in scan(_unwrap(without_colours(text))) if section.is_a_change]
+    if not sections:
         raise Damaged(next((why for mark, why in _LOOKALIKES.items() if mark in text), "it holds no unified diff"))
-    return files
+    return sections
+
+
+def _with_text_for_binary(sections: list[Section]) -> list[Section]:
+    """Git writes a binary hunk for any file that an attribute marks so, and we do for text that is not UTF-8."""
+    read, size, lines = [], 0, 0
+    for section in sections:
+        header, hunks = section.header, None
+        # A small hunk can unpack to a large file, so the patch's limits hold for what is unpacked too.
+        if header.found["binary"] and size < MAX_BYTES and lines < MAX_LINES:
+            try:
+                files = binary.contents(header.found["binary"], *header.names)
+            except ValueError:
+                files, size = None, size + MAX_SAVED_FILE
+            if files and all(map(is_text, files)):
+                hunks = difference(*files)
+                lines += max((hunks or "").count("\n"), _LINES_PER_COMPARISON)
+            size += sum(map(len, files or ()))
+        read.append(section.with_hunks(read_hunks(hunks)) if hunks else section)
+    return read
 
 
 def _unwrap(text: str) -> str:
@@ -82,17 +88,3 @@ def _unwrap(text: str) -> str:
     if mark and mark["indent"] and not _FLUSH_MARK.search(text):
         text = "\n".join(line.removeprefix(mark["indent"]) for line in text.split("\n"))
     return "\n" * text.count("\n", 0, len(text) - len(text.lstrip())) + text.lstrip()
-
-
-def _scan(text: str) -> list[_File]:
-    """Whatever lies between headers and hunks (prose, fences, mail) is passed over, as Git does."""
-    files: list[_File] = []
-    position = 0
-    while start := _START.search(text, position):
-        position = start.end()
-        if not start["hunk"]:
-            files.append(_File(Header.of(start)))
-        elif files:
-            hunk, position = read_hunk(text, start.start())
-            files[-1].add(hunk)
-    return files

@@ -13,7 +13,7 @@ from patchjudge.features.subject import Subject
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import RANK, Finding, gravest_first
 
-VERSION = "3"
+VERSION = "4"
 """Raise it whenever a rule or a signal changes, so that saved scores are known to be stale."""
 
 MOST_PER_RULE = 20
@@ -33,7 +33,7 @@ class Analysis:
 
 
 def analyse(evidence: Evidence) -> Analysis:
-    subject = Subject(evidence, diffs.parse(evidence.patch))
+    subject = Subject(evidence, diffs.net_change(evidence))
     if subject.refusal:
         return Analysis(subject.diff, (subject.refusal,), subject)
     findings = gravest_first(finding for rule in RULES.values() for finding in _apply(rule, subject))

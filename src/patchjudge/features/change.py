@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from patchjudge.diff.model import FileDiff, Line
+from patchjudge.diff.text import decode
 from patchjudge.features import paths
 from patchjudge.features.paths import Language, Role
 from patchjudge.features.syntax.code import Code, Run
@@ -97,7 +98,7 @@ def read(diff: FileDiff, touched: TouchedFile | None = None) -> Change:
 
 
 def text(blob: Blob | None) -> str | None:
-    return None if blob is None else re.sub(r"\r+\n", "\n", blob.text().removeprefix("\ufeff"))
+    return None if blob is None else re.sub(r"\r+\n", "\n", decode(blob.read()).removeprefix("\ufeff"))
 
 
 def _runs(lines: list[Line], side: str, file: str | None, *, alone: bool) -> tuple[list[Run], str | None]:
