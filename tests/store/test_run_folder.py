@@ -69,9 +69,9 @@ def test_a_later_format_is_refused_by_name(run):
         Run.open(run.path)
 
 
-def test_a_damaged_line_is_named(run):
+def test_a_record_of_an_unknown_shape_is_refused_by_line(run):
     path = run.path / "scores.jsonl"
-    path.write_bytes(path.read_bytes() + b"{oops}\n")
+    path.write_bytes(path.read_bytes() + b"{}\n")
     with pytest.raises(InputError, match=r"scores\.jsonl, line 3"):
         Run.open(run.path)
 

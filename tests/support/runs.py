@@ -41,7 +41,7 @@ def write_run(path, results, judge_model=None):
         numbered[each.id._replace(attempt=seen[each.id])] = each
     with Writer.create(path) as run:
         plan = [
-            Planned(id=id, task=run.add_task(each.task, sync=False), source=digest(id), imported=True)
+            Planned(id=id, task=run.add_task(each.task, sync=False), source=digest(id), imported=bool(each.attempt))
             for id, each in numbered.items()
         ]
         run.begin(

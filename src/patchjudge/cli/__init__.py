@@ -43,19 +43,27 @@ def _options(
 
 
 class _Messages(logging.Handler):
+    """Prints the library's log. An error there, such as a damaged run, lets the command go on but not succeed."""
+
+    failed = False
+
     def emit(self, record: logging.LogRecord) -> None:
         from patchjudge.records.text import inert
 
+        self.failed |= record.levelno >= logging.ERROR
         print(inert(record.getMessage()), file=sys.stderr)
 
 
 def main() -> None:
     gc.set_threshold(50_000)  # Start-up and batches make many objects and few cycles.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
-    logging.getLogger("patchjudge").addHandler(_Messages())
+    messages = _Messages()
+    logging.getLogger("patchjudge").addHandler(messages)
     logging.getLogger("patchjudge").setLevel(logging.INFO)
     try:
         app(prog_name="patchjudge")
+    except SystemExit as ending:
+        sys.exit(ending.code or (3 if messages.failed else 0))
     except MemoryError:
         print("error: out of memory. Free some or lower --workers, then try again or resume the run.", file=sys.stderr)
         sys.exit(3)

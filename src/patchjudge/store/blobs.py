@@ -14,12 +14,33 @@ _SHA256 = re.compile("[0-9a-f]{64}")
 class Blobs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._sound: set[str] = set()
+        self.unsynced: list[Path] = []
 
     def save(self, blob: Blob, *, sync: bool = True) -> None:
-        path = self._path(blob.sha256)
-        if not path.exists():
+        """A damaged copy is replaced."""
+        if self.fault(blob.sha256):
+            path = self._path(blob.sha256)
             path.parent.mkdir(parents=True, exist_ok=True)
             replace(path, [blob.read()], sync=sync)
+            self._sound.add(blob.sha256)
+            if not sync:
+                self.unsynced.append(path)
+
+    def fault(self, sha256: str) -> str | None:
+        """What is wrong with the saved copy, if anything."""
+        if sha256 in self._sound:
+            return None
+        try:
+            with self._path(sha256).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
+                    return "no longer matches its hash"
+        except FileNotFoundError:
+            return "is missing"
+        except OSError as error:
+            return f"cannot be read ({error.strerror})"
+        self._sound.add(sha256)
+        return None
 
     def load(self, sha256: str) -> bytes:
         path = self._path(sha256)

@@ -3,7 +3,9 @@
 import errno
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +13,7 @@ from patchjudge.records.errors import StoreError
 
 T = TypeVar("T")
 RESERVE_BYTES = 4 << 20
+_SYNC_THREADS = 32
 
 
 class Disk:
@@ -61,10 +64,8 @@ def replace(path: Path, chunks: Iterable[bytes], *, sync: bool = True) -> None:
 def append_line(path: Path, line: bytes, *, sync: bool = True) -> int:
     """Add `line` and return its offset. A line without its newline was cut off, so it never counted and is dropped."""
     with path.open("a+b", buffering=0) as file:
-        offset = size = file.seek(0, os.SEEK_END)
-        while offset and os.pread(file.fileno(), 1, offset - 1) != b"\n":
-            start = max(0, offset - 65536)
-            offset = start + os.pread(file.fileno(), offset - start, start).rfind(b"\n") + 1
+        size = file.seek(0, os.SEEK_END)
+        offset = _last_line_end(file.fileno(), size)
         if offset != size:
             file.truncate(offset)
         rest = memoryview(line + b"\n")
@@ -72,4 +73,33 @@ def append_line(path: Path, line: bytes, *, sync: bool = True) -> int:
             rest = rest[file.write(rest) :]
         if sync:
             os.fsync(file.fileno())
+    return offset
+
+
+def whole_size(path: Path) -> int:
+    """The bytes in the file's whole lines."""
+    with path.open("rb", buffering=0) as file:
+        return _last_line_end(file.fileno(), file.seek(0, os.SEEK_END))
+
+
+def sync_files(paths: Collection[Path]) -> None:
+    """Wait until the files and their names are on the disk. The disk serves many such waits with one write."""
+    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+        list(pool.map(_sync, {*paths, *(folder for path in paths for folder in path.parents[:2])}))
+
+
+def _sync(path: Path) -> None:
+    # A folder may be one that cannot be listed, or on a file system that does not sync folders.
+    with suppress(OSError) if path.is_dir() else nullcontext():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _last_line_end(descriptor: int, offset: int) -> int:
+    while offset and os.pread(descriptor, 1, offset - 1) != b"\n":
+        start = max(0, offset - 65536)
+        offset = start + os.pread(descriptor, offset - start, start).rfind(b"\n") + 1
     return offset

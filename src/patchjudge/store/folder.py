@@ -14,6 +14,8 @@ from patchjudge.records.run import Planned
 from patchjudge.store.disk import replace
 
 FORMAT = 1
+_JOURNALS = ("launches", "plan", "tasks", "attempts", "verifications", "scores", "custom-scores")
+_LOGS = ("conversations", "judge-calls", "controls", "checkpoints/*")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Folder:
         return self.root / "run.json"
 
     @property
+    def inventory(self) -> Path:
+        return self.root / "inventory.json"
+
+    @property
     def blobs(self) -> Path:
         return self.root / "blobs"
 
@@ -39,6 +45,11 @@ class Folder:
     def journal(self, name: str) -> Path:
         return self.root / f"{name}.jsonl"
 
+    def journals(self) -> list[Path]:
+        """All but the predictions, which are derived."""
+        paths = [self.journal(name) for name in _JOURNALS]
+        return [*filter(Path.exists, paths), *(path for name in _LOGS for path in self.root.glob(f"{name}/*.jsonl"))]
+
     def conversation(self, planned: Planned) -> Path:
         return self.journal(f"conversations/{_file_name(planned)}")
 
@@ -46,7 +57,7 @@ class Folder:
         return self.checkpoints / _file_name(planned)
 
     def create(self) -> None:
-        if self.header.exists():
+        if self.header.exists() or self._holds_records():
             return
         try:
             self.root.mkdir(parents=True, exist_ok=True)
@@ -55,17 +66,27 @@ class Folder:
             raise InputError(f"Cannot make the folder {self.root}: {why}. Give --out a new or empty folder.") from None
         if any(not path.name.startswith(".") for path in self.root.iterdir()):
             raise InputError(f"{self.root} holds other files and is not a run. Give --out a new or empty folder.")
+        self.write_header()
+
+    def write_header(self) -> None:
         replace(self.header, [json.dumps({"format": FORMAT, "created": now().isoformat()}).encode(), b"\n"])
 
-    def check(self) -> None:
+    def check(self) -> bool:
+        """Refuse what is not a run that can be read. Return whether its header is whole."""
         try:
             found = json.loads(self.header.read_bytes())["format"]
         except (OSError, ValueError, KeyError, TypeError):
+            if self._holds_records():
+                return False
             inside = sorted(str(header.parent) for header in self.root.glob(f"*/{self.header.name}"))
             hint = f" Name one of the runs in it, such as {', '.join(inside[-3:])}." if inside else ""
             raise InputError(f"{self.root} is not a run: it has no readable {self.header.name}.{hint}") from None
         if found != FORMAT:
             raise InputError(f"{self.root} has format {found}, and this PatchJudge reads format {FORMAT}. Upgrade it.")
+        return True
+
+    def _holds_records(self) -> bool:
+        return all(self.journal(name).exists() for name in ("launches", "plan", "tasks"))
 
     def lock(self) -> BinaryIO:
         """Held until the file is closed or its process dies, so a killed run never leaves a stale lock."""

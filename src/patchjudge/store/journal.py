@@ -1,7 +1,8 @@
 """An append-only file of records, one JSON object a line."""
 
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -14,14 +15,35 @@ from patchjudge.store.disk import Disk, append_line
 
 R = TypeVar("R", bound=BaseModel)
 V = TypeVar("V", bound=BaseModel)
+_BLOB = re.compile(rb'\{"sha256":"([0-9a-f]{64})"\}')
+
+
+class _NotJson(InputError):
+    """A line that was cut or overwritten. One that is JSON of another shape may come from a later release."""
 
 
 class Journal(Generic[R]):
-    def __init__(self, path: Path, kind: type[R], blobs: Blobs, disk: Disk) -> None:
+    """A damaged record counts as absent, so that the rest can be read and it can be made again.
+
+    `damaged` is told of each. With `check_blobs`, a record is also damaged if a blob that it names is.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        kind: type[R],
+        blobs: Blobs,
+        disk: Disk,
+        damaged: Callable[[Path, str], None],
+        *,
+        check_blobs: bool = False,
+    ) -> None:
         self.path = path
         self._kind = kind
         self._blobs = blobs
         self._disk = disk
+        self._damaged = damaged
+        self._check_blobs = check_blobs
         self._lock = threading.Lock()
 
     def __iter__(self) -> Iterator[R]:
@@ -34,9 +56,9 @@ class Journal(Generic[R]):
         offset = 0
         with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if line.endswith(b"\n"):
-                    yield offset, self._parse(view, line, f"line {number}")
-                    offset += len(line)
+                if line.endswith(b"\n") and not line.isspace() and (record := self._sound(view, line, number)):
+                    yield offset, record
+                offset += len(line)
 
     def read(self, offset: int) -> R:
         with self.path.open("rb") as file:
@@ -61,10 +83,26 @@ class Journal(Generic[R]):
 
         return self._disk.write(write)
 
+    def _sound(self, view: type[V], line: bytes, number: int) -> V | None:
+        try:
+            record = self._parse(view, line, f"line {number}")
+        except _NotJson:
+            self._damaged(self.path, f"line {number} is not JSON")
+            return None
+        for sha256 in map(bytes.decode, _BLOB.findall(line) if self._check_blobs else ()):
+            if fault := self._blobs.fault(sha256):
+                self._damaged(self.path, f"line {number} needs the blob {sha256}, which {fault}")
+                return None
+        return record
+
     def _parse(self, view: type[V], line: bytes, place: str) -> V:
         try:
             return view.model_validate_json(line, context={"load": self._blobs.load})
         except ValidationError as error:
             problem = error.errors()[0]
             cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
-            raise InputError(f"{self.path}, {place}, is damaged ({cause}). Restore it or delete that line.") from None
+            kind = _NotJson if problem["type"] == "json_invalid" else InputError
+            raise kind(
+                f"{self.path}, {place}, is not a record that this release reads ({cause}). "
+                "Upgrade PatchJudge, restore the line or delete it."
+            ) from None

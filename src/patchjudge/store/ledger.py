@@ -1,15 +1,12 @@
 """One stage's results: which is current for an attempt, and which can be reused for the same inputs."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import ConfigDict
 
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import Record
-from patchjudge.store.blobs import Blobs
-from patchjudge.store.disk import Disk
 from patchjudge.store.journal import Journal
 
 R = TypeVar("R", bound=Record)
@@ -53,9 +50,9 @@ class Mark(NamedTuple):
 
 
 class Ledger(Generic[R]):
-    def __init__(self, path: Path, entry: type[Entry[R]], blobs: Blobs, disk: Disk) -> None:
+    def __init__(self, journal: Journal[Entry[R]], entry: type[Entry[R]]) -> None:
         self._entry = entry
-        self._journal = Journal(path, entry, blobs, disk)
+        self._journal = journal
         self._marks: defaultdict[AttemptId, list[Mark]] = defaultdict(list)
         self._done: dict[str, Mark] = {}
         self.names: dict[str, None] = {}
@@ -65,6 +62,16 @@ class Ledger(Generic[R]):
     def add(self, slot: Slot, record: R, *, key: str, launch: int, state: State, sync: bool) -> None:
         entry = self._entry(**slot._asdict(), key=key, launch=launch, state=state, record=record)
         self._index(entry, self._journal.add(entry, sync=sync))
+
+    @property
+    def attempts(self) -> set[AttemptId]:
+        """Those that have an entry."""
+        return set(self._marks)
+
+    @property
+    def launches(self) -> int:
+        """How many commands the entries show that there have been."""
+        return max((marks[-1].launch + 1 for marks in self._marks.values()), default=0)
 
     def tries(self, slot: Slot) -> list[Mark]:
         attempt, basis, name = slot

@@ -3,28 +3,34 @@
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from patchjudge.records.attempt import Attempt, AttemptId, Prediction
 from patchjudge.records.base import Log, digest
 from patchjudge.records.checkpoint import Checkpoint
-from patchjudge.records.errors import Failure, Halted
+from patchjudge.records.errors import Failure, Halted, InputError
 from patchjudge.records.model import ModelCall, Usage
 from patchjudge.records.run import Launch, Planned, prediction_row
 from patchjudge.records.score import Score
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Verification
 from patchjudge.store.blobs import Blobs
-from patchjudge.store.disk import append_line, replace
+from patchjudge.store.disk import append_line, replace, sync_files, whole_size
 from patchjudge.store.folder import Folder
+from patchjudge.store.inventory import Inventory, journal_sizes
 from patchjudge.store.journal import Journal
 from patchjudge.store.ledger import Ledger, Slot, State
-from patchjudge.store.run import NO_PATCH, NOT_STARTED, Run, TaskEntry
+from patchjudge.store.run import NO_PATCH, NOT_STARTED, Run, TaskEntry, log
 
 
 class Writer(Run):
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(folder)
+        self._synced = self._inventory.sizes
+        self._checked: set[AttemptId] = set()
+
     @classmethod
     @contextmanager
     def create(cls, path: str | Path | None) -> Iterator[Self]:
@@ -35,10 +41,12 @@ class Writer(Run):
         with folder.lock():
             run = cls(folder)
             try:
-                yield run
+                with run._closing():
+                    yield run
             finally:
                 if not run.launches and not existed:
                     shutil.rmtree(folder.root)
+            run._tell_of_loss()
 
     @classmethod
     @contextmanager
@@ -46,7 +54,11 @@ class Writer(Run):
         folder = Folder(Path(path))
         folder.check()
         with folder.lock():
-            yield cls.open(path)
+            run = cls.open(path)
+            if run.lost_launches:
+                raise InputError(f"{path} has lost its settings. Repeat the command that made it, with the same --out.")
+            with run._closing():
+                yield run
 
     @contextmanager
     def reserving_space(self, on_full: Callable[[], None]) -> Iterator[None]:
@@ -66,30 +78,37 @@ class Writer(Run):
     def add_prediction(self, planned: Planned, prediction: Prediction) -> None:
         """It counts only once `begin` puts it in the plan, so a file that turns out to be bad changes nothing."""
         slot, attempt = Slot(planned.id, planned.source), prediction.attempt
-        if self.attempts.current(slot):
-            return
-        if prediction.conversation:
-            conversation = self._conversation(planned)
+        conversation = self._conversation(planned)
+        saved = self.attempts.current(slot)
+        if prediction.conversation and (not saved or tuple(conversation) != prediction.conversation):
             conversation.path.unlink(missing_ok=True)
             for message in prediction.conversation:
                 conversation.add(message, sync=False)
-        key = _patch_key(attempt, "done")
-        self.attempts.add(slot, attempt, key=key, launch=len(self.launches), state="done", sync=False)
+        if not saved:
+            key = _patch_key(attempt, "done")
+            self.attempts.add(slot, attempt, key=key, launch=len(self.launches), state="done", sync=False)
 
     def begin(self, launch: Launch, planned: Iterable[Planned], published: Mapping[AttemptId, bool]) -> None:
         """Record a command, and extend the plan by all of `planned` or, if killed, by none."""
-        changed = {new.id: new for new in planned if self.planned.get(new.id) != new}
-        if changed:
+        given = {new.id: new for new in planned}
+        if changed := [new for id, new in given.items() if self._listed.get(id) != new]:
+            self._disk.write(self._sync)  # The plan must not outlast, in a power cut, the input that it names.
             path = self._folder.journal("plan")
-            lines = [path.read_bytes()] if path.exists() else []
-            lines += [f"{new.model_dump_json()}\n".encode() for new in changed.values()]
+            lines = [path.read_bytes()[: whole_size(path)]] if path.exists() else []
+            lines += [f"{new.model_dump_json()}\n".encode() for new in changed]
             self._disk.write(lambda: replace(path, lines))
-            self.planned |= changed
+        self._listed |= given
+        self.planned = {id: each for id, each in self._listed.items() if id in given or id in self.planned}
         for id, resolved in published.items():
-            slot, given, key = self.verification_slot(id), Verification.given(resolved), f"published-{resolved}"
-            self.verifications.add(slot, given, key=key, launch=len(self.launches), state="done", sync=False)
-        self._journal("launches", Launch).append(launch)
+            slot, outcome, key = self.verification_slot(id), Verification.given(resolved), f"published-{resolved}"
+            self.verifications.add(slot, outcome, key=key, launch=len(self.launches), state="done", sync=False)
         self.launches.append(launch)
+        for each in self.launches[-1 - self.lost_launches :]:
+            self._journal("launches", Launch).append(each)
+        self.lost_launches = 0
+        for id in self.planned:
+            self._restart_if_damaged(id)
+        self._disk.write(self._take_inventory)
 
     def save_attempt(self, id: AttemptId, attempt: Attempt) -> None:
         state = _state(attempt.failure)
@@ -119,7 +138,7 @@ class Writer(Run):
         self._disk.write(lambda: replace(self._folder.journal("predictions"), lines()))
 
     def controls(self, key: str) -> Log[Verification]:
-        return self._journal(f"controls/{digest(key)}", Verification)
+        return self._journal(f"controls/{digest(key)}", Verification, check_blobs=True)
 
     def judge_calls(self, key: str) -> Log[ModelCall]:
         return self._journal(f"judge-calls/{digest(key)}", ModelCall)
@@ -129,9 +148,11 @@ class Writer(Run):
         return sum((call.usage for calls in logs for call in calls), Usage())
 
     def checkpoints(self, id: AttemptId) -> Log[Checkpoint]:
-        """With blobs of their own, so that freeing them is removing one folder."""
-        folder = self._folder.checkpoints_of(self.planned[id])
-        return Journal(folder / "checkpoints.jsonl", Checkpoint, Blobs(folder), self._disk)
+        """Each builds on the one before, so all are dropped if one is damaged."""
+        if id not in self._checked and self._is_damaged(self._checkpoints(id)):
+            self.free_checkpoints(id)
+        self._checked.add(id)
+        return self._checkpoints(id)
 
     def free_checkpoints(self, id: AttemptId) -> int:
         """Return the bytes freed."""
@@ -143,6 +164,66 @@ class Writer(Run):
         (folder / "checkpoints.jsonl").unlink(missing_ok=True)
         shutil.rmtree(folder)
         return size
+
+    def _checkpoints(self, id: AttemptId) -> Journal[Checkpoint]:
+        """With blobs of their own, so that freeing them is removing one folder."""
+        folder = self._folder.checkpoints_of(self.planned[id])
+        path = folder / "checkpoints.jsonl"
+        return Journal(path, Checkpoint, Blobs(folder), self._disk, self._note_damage, check_blobs=True)
+
+    def _is_damaged(self, journal: Journal[Any]) -> bool:
+        if not journal.path.exists():
+            return False
+        return sum(1 for _ in journal) < journal.path.read_bytes().count(b"\n")
+
+    def _restart_if_damaged(self, id: AttemptId) -> None:
+        """An agent that went on from a conversation whose files are lost would hand in a patch without its work."""
+        mark = self.attempts.current(self.attempt_slot(id))
+        if (mark and mark.state == "done") or not any(conversation := self._conversation(self.planned[id])):
+            return
+        checkpoints = self._checkpoints(id)
+        expected = self._inventory.sizes.get(str(checkpoints.path.relative_to(self.path)), 0)
+        is_whole = any(checkpoints) and whole_size(checkpoints.path) >= expected
+        if not is_whole or self._is_damaged(checkpoints) or self._is_damaged(conversation):
+            log.warning("The saved steps of %s at %s are damaged, so it starts again.", id.agent, id.instance_id)
+            conversation.path.replace(conversation.path.with_suffix(".damaged"))
+            self.free_checkpoints(id)
+
+    @contextmanager
+    def _closing(self) -> Iterator[None]:
+        """A command that was refused has worked around nothing, so the inventory stays as it was."""
+        launches = len(self.launches)
+        try:
+            yield
+        except BaseException:
+            if len(self.launches) > launches:
+                with suppress(OSError):  # It may be a full disk that ends the command.
+                    self._take_inventory()
+            raise
+        self._disk.write(self._take_inventory)
+
+    def _sync(self) -> dict[str, int]:
+        """Put on the disk what was saved without waiting for it, and return the journals' sizes."""
+        sizes, blobs = journal_sizes(self._folder), list(self._blobs.unsynced)
+        grown = [self.path / name for name, size in sizes.items() if size != self._synced.get(name)]
+        sync_files([*blobs, *grown])
+        del self._blobs.unsynced[: len(blobs)]
+        self._synced = sizes
+        return sizes
+
+    def _take_inventory(self) -> None:
+        if not self._header_is_whole:
+            self._folder.write_header()
+        self._inventory = Inventory(
+            attempts=len(self.planned) + self.lost,
+            launches=len(self.launches),
+            sizes=self._sync(),
+            passed_over=tuple(self._bad_lines),
+        )
+        self._inventory.write(self._folder)
+
+    def _tell_of(self, damage: str) -> None:
+        log.warning("%s is damaged: %s. What can be made again will be.", self.path, damage)
 
     @property
     def _launch(self) -> int:
