@@ -9,7 +9,8 @@ from patchjudge.pipeline.backlog import Backlog
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.flow import Watcher
 from patchjudge.pipeline.launching import launch
-from patchjudge.pipeline.planning import plan_attempts, plan_predictions
+from patchjudge.pipeline.pinning import Pins, pin_unfinished
+from patchjudge.pipeline.planning import Plan, plan_attempts, plan_predictions
 from patchjudge.pipeline.scorers import ScorerSource, load_scorers
 from patchjudge.pipeline.settings import amend, load_settings
 from patchjudge.pipeline.withholding import restored
@@ -49,7 +50,8 @@ def evaluate(
     chosen = _testable(tasks, crew)
     predictions = _loaded(predictions, Prediction, "patchjudge.interop.read_attempts")
     with Writer.create(out) as run:
-        plan = plan_predictions(run, chosen, predictions, published=not crew.tests, subset=subset)
+        pins = Pins(run, crew.settings, needed=crew.tests)
+        plan = plan_predictions(run, chosen, predictions, pins, published=not crew.tests, subset=subset)
         launch(run, "eval", crew, watcher, plan=plan)
     return run
 
@@ -90,7 +92,7 @@ def resume(
         crew = _crew(restored(run, changes), scorers)
         if waiting := {id.instance_id for id, stage in Backlog(run).waiting().items() if stage == "attempt"}:
             crew.agent = _agent(run, crew, agent, map(run.task, waiting))
-        launch(run, "resume", crew, watcher)
+        launch(run, "resume", crew, watcher, plan=Plan(pin_unfinished(run, crew.settings)))
     return run
 
 

@@ -4,13 +4,16 @@ import logging
 from pathlib import Path
 
 from patchjudge.checkout.source import CheckoutError
+from patchjudge.pipeline.backlog import Backlog
 from patchjudge.records.errors import InputError, SandboxError, TaskError
+from patchjudge.records.run import Planned
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.records.text import inert
 from patchjudge.sandbox import clones
 from patchjudge.sandbox.choice import uses_official_image
 from patchjudge.store import Run
+from patchjudge.store.writer import Writer
 
 
 class Pins:
@@ -66,3 +69,17 @@ class Pins:
                 f"at {commit[:12]}. For the new commit, give its hash as `base_commit`, or use another --out."
             )
             logging.getLogger("patchjudge").warning(inert(message))
+
+
+def pin_unfinished(run: Writer, settings: Settings) -> list[Planned]:
+    """The run's whole plan, if attempts that still need a sandbox have a base that is only a name. Else nothing."""
+    waiting = [id for id, stage in Backlog(run).waiting().items() if stage in ("attempt", "tests")]
+    if settings.tests and not run.settings.tests:
+        waiting = run.plan
+    pins, keys = Pins(run, settings, needed=True), {}
+    for key in dict.fromkeys(run.planned[id].task for id in waiting):
+        task = run.task_at(key)
+        if not clones.FULL_HASH.fullmatch(task.base_commit) and (pinned := pins.pin(task)) != task:
+            keys[key] = run.add_task(pinned, sync=True)
+    changed = {id: run.planned[id].replace(task=keys[key]) for id in waiting if (key := run.planned[id].task) in keys}
+    return list((run.planned | changed).values()) if changed else []

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from patchjudge.llm.keys import redact_url
+from patchjudge.pipeline.pinning import Pins
 from patchjudge.records.attempt import AttemptId, Prediction
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
@@ -24,7 +25,7 @@ class Plan:
 
 
 def plan_predictions(
-    run: Writer, tasks: Sequence[Task], predictions: Iterable[Prediction], *, published: bool, subset: bool
+    run: Writer, tasks: Sequence[Task], predictions: Iterable[Prediction], pins: Pins, *, published: bool, subset: bool
 ) -> Plan:
     """Repeats of an agent and a task are its attempts 1, 2 and so on."""
     by_id = {task.instance_id: task for task in tasks}
@@ -38,7 +39,7 @@ def plan_predictions(
                 strays.append(f"{name} ({prediction.origin})" if prediction.origin else name)
             continue
         if name not in keys:
-            keys[name] = _add_task(run, by_id[name], sync=False)
+            keys[name] = _add_task(run, by_id[name], pins, sync=False)
         seen[name, prediction.agent] += 1
         id = AttemptId(name, prediction.agent, seen[name, prediction.agent])
         plan.attempts.append(Planned(id=id, task=keys[name], source=digest(prediction.attempt), imported=True))
@@ -58,9 +59,9 @@ def plan_predictions(
 
 def plan_attempts(run: Writer, tasks: Sequence[Task], agent: str, settings: Settings) -> Plan:
     """An attempt is made again only if its agent would be given something else: new tests do not re-roll it."""
-    plan = Plan()
+    plan, pins = Plan(), Pins(run, settings, needed=True)
     for task in tasks:
-        key = _add_task(run, task, sync=True)
+        key = _add_task(run, task, pins, sync=True)
         source = digest(task.problem_statement, task.repo, task.base_commit, task.image, who(settings))
         ids = (AttemptId(task.instance_id, agent, number + 1) for number in range(settings.attempts))
         plan.attempts += [Planned(id=id, task=key, source=source, imported=False) for id in ids]
@@ -71,10 +72,10 @@ def who(settings: Settings) -> tuple[str | None, ...]:
     return settings.model, settings.agent_command, settings.agent
 
 
-def _add_task(run: Writer, task: Task, *, sync: bool) -> str:
+def _add_task(run: Writer, task: Task, pins: Pins, *, sync: bool) -> str:
     if task.repo.startswith(("http://", "https://")) and (safe := redact_url(task.repo)) != task.repo:
         raise InputError(
             f"The repo of {task.instance_id}, {safe}, holds a credential, and a run saves its tasks. "
             "Give it to Git instead, through a credential helper or url.<base>.insteadOf."
         )
-    return run.add_task(task, sync=sync)
+    return run.add_task(pins.pin(task), sync=sync)
