@@ -31,6 +31,7 @@ class Index(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Pages)
         self.files = {}
         self.requests = []
+        self.login = None
         self.url = f"http://127.0.0.1:{self.server_port}/simple"
 
     def publish(self, name, version, day, **contents):
@@ -40,11 +41,15 @@ class Index(ThreadingHTTPServer):
 class _Pages(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
+        # It also answers as a proxy would, for any host.
+        if self.server.login not in (None, self.headers["Authorization"], self.headers["Proxy-Authorization"]):
+            self.send_error(401)
+            return
         name = self.path.strip("/").rpartition("/")[2]
         listed = [
             {
                 "filename": file,
-                "url": f"/files/{file}",
+                "url": f"http://{self.headers['Host']}/files/{file}",
                 "hashes": {"sha256": hashlib.sha256(data).hexdigest()},
                 "upload-time": f"{day}T00:00:00Z",
             }

@@ -162,3 +162,12 @@ def test_offline_an_official_task_waits_and_a_users_own_takes_the_hosts_tools(bu
         build(files, script="true")
     assert output(build(files), "cd /; python -c 'import pytest, widget; print(widget.SIZE)'") == "1"
     assert "this machine's own tools" in caplog.text
+
+
+@pytest.mark.parametrize("folder", ["services/widget", "services/widget/src"])
+def test_a_package_of_a_monorepo_is_built_from_its_own_metadata(cache, tmp_path, folder):
+    base = commit(tmp_path, {f"services/widget/{name}": text for name, text in FILES.items()} | {"setup.py": "!"})
+    task = Task(instance_id="w", problem_statement="", repo=str(tmp_path), base_commit=base, test_command="true")
+    settings = settings_for("native", cache=cache, environments={"*": {"python": PYTHON, "setup": ["touch made"]}})
+    environment = environment_for(task.replace(folder=folder), settings)
+    assert (version(environment, "plugin"), output(environment, f"ls {folder}/made")) == ("1", f"{folder}/made")

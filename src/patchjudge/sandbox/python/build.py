@@ -93,7 +93,9 @@ class Builder:
         # A script or a Makefile may call pytest without the command naming it.
         command = f"{self._command}\npytest" if self._task.test_command else self._command
         layer = resolver.layer(needs(self._project, declared, command, test_code))
-        built = self._built(layer).replace(tools=tools and tools.folder.name, install=install)
+        built = self._built(layer).replace(
+            tools=tools and tools.folder.name, install=install and self._in_project(install)
+        )
         self._warm(built, layer, [name.replace("-", "_"), "tox", *tests])
         return built
 
@@ -106,8 +108,11 @@ class Builder:
         resolver.compile(
             tools, [f"{self._python.site}/{top}" for top in tops if top in ("pip", "setuptools", "pkg_resources")]
         )
-        self._run(self._built(tools), "bash", "-c", in_folder(self._project.folder, command))
+        self._run(self._built(tools), "bash", "-c", self._in_project(command))
         return tools
+
+    def _in_project(self, command: str) -> str:
+        return in_folder(self._project.folder, command)
 
     def _installed(self) -> tuple[str, dict[str, list[str]]]:
         """The installed project's name, and its requirements by extra."""

@@ -1,5 +1,6 @@
 """Running test files of our choice with the task's own test command."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
@@ -22,7 +23,7 @@ class Suite:
     """The test command, taken apart into the runner with its options and the tests that it names."""
 
     def __init__(self, rig: Rig, sources: Collection[str]) -> None:
-        self.rig = rig
+        self.rig, self._folder = rig, rig.task.folder or "."
         setup, _, self._line = rig.runner.command.strip().rpartition("\n")
         self._setup = setup and f"{setup}\n"
         found = _CHOOSABLE.fullmatch(self._line) if len(self._line) < 20_000 else None
@@ -36,7 +37,7 @@ class Suite:
 
     def covers(self, file: str) -> bool:
         """Whether the task's own command runs all of that file."""
-        named = any(PurePosixPath(file).is_relative_to(place) for place in self._named or ["."])
+        named = any(PurePosixPath(file).is_relative_to(place) for place in self._named or [self._folder])
         return named and self._whole_files
 
     def command(self, files: Sequence[str] | None = None) -> str:
@@ -56,6 +57,7 @@ class Suite:
     def _line_for(self, files: Sequence[str] | None) -> str:
         if files is None:
             return self._line
+        files = [posixpath.relpath(f"/{file}", f"/{self._folder}") for file in files]
         labels = (file.removeprefix("tests/").removesuffix(".py").replace("/", ".") for file in files)
         return f"{self._runner} {shlex.join(labels if self._labels else files)}"
 
@@ -67,10 +69,10 @@ class Suite:
             return
         options = []
         for before, word in zip(["", *words], words, strict=False):
-            path = str(PurePosixPath(word.partition("::")[0]))
-            label = f"tests/{word.replace('.', '/')}"
+            path = posixpath.normpath(posixpath.join(self._folder, word.partition("::")[0]))
+            label = str(PurePosixPath(self._folder, "tests", *word.split(".")))
             spellings = (path, label, f"{label}.py") if self._labels else (path,)
-            place = next((each for each in spellings if each in places), word if word.endswith(".py") else None)
+            place = next((each for each in spellings if each in places), path if word.endswith(".py") else None)
             if "-k" in (before, word):
                 self._whole_files = False
             elif place and before not in _TAKE_A_PATH and not word.startswith("-"):
