@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from patchjudge.records.verification import PART_OF_TESTING, Check, Outcome, Verification
 
 TESTS = "tests"
+SUPPLIED = "tests elsewhere"
+"""Tests whose outcome was given to us."""
 CHECKS = "checks"
 """Stands for all the checks when none of them was started."""
 CUT_SHORT = ("out_of_time", "error")
@@ -27,7 +29,7 @@ def what_ran(verification: Verification | None) -> tuple[Check, ...]:
 
 def in_brief(steps: Iterable[Check]) -> str:
     """One line, such as `Ran: tests (passed), behaviour. Skipped: own-tests. Cut short: regressions.`"""
-    return _line((step.state, f"{TESTS} ({step.detail})" if step.name == TESTS else step.name) for step in steps)
+    return _line((step.state, _title(step)) for step in steps)
 
 
 def in_total(counts: Mapping[tuple[str, str], int]) -> str:
@@ -42,7 +44,7 @@ def in_total(counts: Mapping[tuple[str, str], int]) -> str:
 def details(steps: Iterable[Check]) -> Iterator[str]:
     """A line for each check that has more to say than `in_brief` holds."""
     for step in steps:
-        if step.detail and step.name not in (TESTS, CHECKS):
+        if step.detail and step.name not in (TESTS, SUPPLIED, CHECKS):
             state = "" if step.state == "done" else f" ({step.state.replace('_', ' ')})"
             yield f"{step.name}{state}: {step.detail}"
 
@@ -56,7 +58,7 @@ def only_nothing_broke(verification: Verification | None) -> bool:
 
 def _tests(seen: Verification) -> Check:
     if seen.published:
-        return Check(name=TESTS, state="done", detail=f"{seen.outcome}; the outcome was supplied, not run here")
+        return Check(name=SUPPLIED, state="done", detail=f"{seen.outcome}, as supplied")
     match seen.outcome:
         case Outcome.NOT_RUN:
             return Check(name=TESTS, state="skipped", detail="no test outcome was used")
@@ -69,6 +71,10 @@ def _tests(seen: Verification) -> Check:
     if only_nothing_broke(seen):
         return Check(name=TESTS, state="done", detail="passed, which shows only that nothing broke")
     return Check(name=TESTS, state="done", detail=seen.outcome.value)
+
+
+def _title(step: Check) -> str:
+    return f"{step.name} ({step.detail})" if step.name in (TESTS, SUPPLIED) else step.name
 
 
 def _line(entries: Iterable[tuple[str, str]]) -> str:

@@ -32,7 +32,8 @@ def commit(state: TaskState, repo: str | None) -> str | None:
     """What happened before the first call of a model that does the work is set-up. Otherwise a solver did the work."""
     by_model = any(message.role == "tool" for message in state.messages) or evidence.is_diff(state.output.completion)
     moments = (_AT_FIRST_CALL, _AT_START) if by_model else (_AT_START,)
-    return next(filter(None, (state.store.get(moment, {}).get(repo or "") for moment in moments)), None)
+    noted: list[dict[str, str]] = [state.store.get(moment, {}) for moment in moments]
+    return next((heads[repo or ""] for heads in noted if (repo or "") in heads), None)
 
 
 async def _note(moment: str) -> None:
