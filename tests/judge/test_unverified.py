@@ -46,6 +46,12 @@ def test_a_pass_that_fixed_no_test_is_enough_for_a_review_and_not_for_a_task():
     assert "shows only that nothing broke" in review.summary()
 
 
+@pytest.mark.parametrize(("path", "code"), [("README.md", False), ("docs/conf.py", True), ("examples/run.sh", True)])
+def test_only_prose_needs_no_test(path, code):
+    score = quick_judge(f"Fix the typo in {path}: teh.", patch(path, "word = 'teh'\n", "word = 'the'\n"))
+    assert (score.verdict in ("merge", "minor")) is not code
+
+
 def test_a_model_keeps_its_verdict_and_says_that_no_test_ran():
     with ModelServer([verdict(10)]) as server:
         score = quick_judge(ISSUE, FIX, judge_model="judge", judge_url=server.url)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import log1p
+from pathlib import PurePosixPath
 
 from patchjudge import features
 from patchjudge.features import likeness
 from patchjudge.features.facts.effect import has_effect
-from patchjudge.features.paths import Role
+from patchjudge.features.paths import Role, role
 from patchjudge.features.signals import core_files
 from patchjudge.judge import costs
 from patchjudge.judge.aggregate import NO_CHANGE_RULES, OUTCOME_CAPS, Losses, aggregate, with_executed
@@ -24,6 +25,7 @@ VERSION = "2"
 MAY_FAIL = "may-fail-tests"
 TRUST_WITHOUT_REFERENCE = 0.5
 """The share of its doubt that is held against a patch when the estimate is too weak to send one back alone."""
+_PROSE = ("", ".md", ".mdx", ".rst", ".adoc", ".rdoc", ".txt")
 _HOPELESS = (*NO_CHANGE_RULES, "does-not-parse")
 
 
@@ -50,8 +52,13 @@ def observe(analysis: features.Analysis, evidence: Evidence) -> Observation:
     compared = likeness.compare(analysis.subject, evidence.task)
     signals = {costs.NEW_LOGIC: compared.new_logic, costs.CORE_FILES: log1p(core_files(analysis.subject))}
     findings = with_executed(analysis.findings, evidence)
-    only_docs = all(change.role is Role.DOCS and not change.language for change in analysis.subject.changes)
+    only_docs = all(_is_prose(path) for file in analysis.diff.files for path in (file.old_path, file.new_path) if path)
     return Observation(findings, compared.basis, compared.doubts, signals, _hopeless(analysis, evidence), only_docs)
+
+
+def _is_prose(path: str) -> bool:
+    """Folders of documents also hold examples and build scripts, which are code."""
+    return role(path) is Role.DOCS and PurePosixPath(path).suffix.lower() in _PROSE
 
 
 def _hopeless(analysis: features.Analysis, evidence: Evidence) -> bool:
