@@ -45,6 +45,8 @@ SAVED_AS = {
     "BOM": lambda text: "\ufeff" + text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
     "CRLF and trimmed": lambda text: text.replace("\n", "\r\n").strip(),
+    "CR alone": lambda text: text.replace("\n", "\r"),
+    "a space after every line": lambda text: text.replace("\n", " \n"),
     "fence": lambda text: f"```diff\n{text}```",
     "fence and trimmed": lambda text: f"```diff\n{text.strip()}\n```\n",
     "fence in prose": lambda text: f"Here is the fix:\n\n```diff\n{text}```\n\n- it adds\n+ and it is short\n",

@@ -6,6 +6,7 @@ from patchjudge.diff import net_change
 from patchjudge.diff.apply import apply
 from patchjudge.features import analyse
 from patchjudge.judge import PatchJudge
+from patchjudge.pipeline.branch import judge_change
 from patchjudge.records.base import Blob
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.settings import Settings
@@ -110,3 +111,14 @@ def test_any_other_edit_still_counts(task, path, before, after, own):
     (file,) = net_change(Evidence(task, patch(path, before, after).encode())).files
     assert [line.text for line in file.added] == own
     assert all(after.split("\n")[line.new - 1] == line.text for line in file.added)
+
+
+def test_a_repository_that_has_an_edit_is_judged_without_it(tmp_path):
+    commit(tmp_path, {"calc.py": BUGGY, "tox.ini": IN_IMAGE})
+    task = TASK.replace(repo=str(tmp_path))
+    plain, repeating = (
+        judge_change(task, Settings(), data.encode()) for data in (FIX, patch("tox.ini", TOX, IN_IMAGE) + FIX)
+    )
+    assert (repeating.outcome, repeating.score.value) == (Outcome.NOT_RUN, plain.score.value)
+    assert [file.path for file in net_change(repeating.evidence).files] == ["calc.py"]
+    assert judge_change(task, Settings(), patch("calc.py", FIXED, BUGGY).encode()).outcome is Outcome.NOT_APPLIED

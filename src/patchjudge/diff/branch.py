@@ -8,7 +8,9 @@ from pathlib import Path
 
 from patchjudge.checkout.filters import Filters, attributes
 from patchjudge.checkout.source import SUBMODULE, Entries, Entry, Source
-from patchjudge.diff.reading import clean
+from patchjudge.diff.apply_files import paths_of
+from patchjudge.diff.present import without_present
+from patchjudge.diff.reading import clean, parse
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import InputError
 from patchjudge.records.verification import MAX_SAVED_FILE, PROJECT_FILES, TouchedFile
@@ -32,6 +34,8 @@ class Repository(Source):
         super().__init__(path, scratch, env)
         self._edited: dict[bytes, Repository] = {}
         """The submodules that hold uncommitted work."""
+        self._named: dict[bytes, bytes] = {}
+        """The base's object for each file that a staged patch names, whether or not it changes."""
 
     def commit(self, revision: str) -> str:
         # In two steps, since a suffix would become part of a revision such as `:/fix`.
@@ -51,7 +55,12 @@ class Repository(Source):
 
     def stage_patch(self, base: str, patch: bytes, folder: str = "") -> None:
         """The patch's paths start at `folder`. Raises NotAppliedError."""
-        cleaned, complaints = clean(patch), []
+        entries = self.entries(base)
+        paths = {os.fsencode(Path(folder, path)): path for path in paths_of(parse(patch))}
+        self._named = {path: entries[path][1] for path in paths.keys() & entries.keys()}
+        blobs = self.blobs(set(self._named.values()), MAX_SAVED_FILE)
+        tree = {paths[path]: blobs[name] for path, name in self._named.items() if name in blobs}
+        cleaned, complaints = without_present(patch, tree) or clean(patch), []
         apply = ("apply", "--cached", "--whitespace=nowarn", f"--directory={folder}")
         for leniency in _LENIENCIES:
             self.git("read-tree", base)
@@ -106,7 +115,9 @@ class Repository(Source):
     def touched_files(self, base: str, prefix: bytes = b"") -> tuple[TouchedFile, ...]:
         fields = self.git(*_DIFF, "-z", "--raw", "--no-abbrev", base, "--").split(b"\0")
         changes = {path: entry[1:].split() for entry, path in zip(fields[::2], fields[1::2], strict=False)}
-        files = self._files({prefix + path: about[2:4] for path, about in changes.items() if SUBMODULE not in about})
+        names = {path: [name, name] for path, name in self._named.items() if path not in changes}
+        names |= {prefix + path: about[2:4] for path, about in changes.items() if SUBMODULE not in about}
+        files = self._files(names)
         for path, inner in self._edited.items():
             files += inner.touched_files("HEAD", prefix + path + b"/")
         return files

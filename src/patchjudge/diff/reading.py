@@ -18,6 +18,7 @@ _LINES_PER_COMPARISON = 500
 
 _FIRST_MARK = re.compile(r"^(?P<indent>[ \t]*+)(?:diff --git |\+\+\+ ).*", re.MULTILINE)
 _FLUSH_MARK = re.compile(r"^(?:diff --git |@@ -)", re.MULTILINE)
+_UNPADDED = re.compile(r"[^ \n]\n")
 _LOOKALIKES = {
     "\0": "it holds NUL bytes, so it is binary or UTF-16; save it as UTF-8",
     "*** Begin Patch": "it is in the apply_patch format, not a unified diff",
@@ -79,12 +80,16 @@ def _with_text_for_binary(sections: list[Section]) -> list[Section]:
 
 
 def _unwrap(text: str) -> str:
-    """Undo what saving or quoting did to every line. Headers tell: Git never indents them or ends them with CR."""
+    """Undo what saving or quoting did to every line. Headers tell: Git never indents or pads them, nor adds a CR."""
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
     if not text.endswith("\n"):
         text += "\n"
     mark = _FIRST_MARK.search(text)
     if mark and mark[0].endswith("\r"):
         text = text.replace("\r\n", "\n")
+    if mark and mark[0].rstrip("\r").endswith(" ") and not _UNPADDED.search(text):
+        text = text.replace(" \n", "\n")
     if mark and mark["indent"] and not _FLUSH_MARK.search(text):
         text = "\n".join(line.removeprefix(mark["indent"]) for line in text.split("\n"))
     return "\n" * text.count("\n", 0, len(text) - len(text.lstrip())) + text.lstrip()

@@ -17,7 +17,7 @@ _NEARBY = 10
 
 def traits(evidence: Evidence) -> Traits:
     """What the fix does, whatever its layout, comments and names for new variables, and whatever else came with it."""
-    source = Subject(evidence, diff.parse(evidence.patch)).source
+    source = Subject(evidence, diff.net_change(evidence)).source
     sketch = Sketch([change for change in source if not change.new] or source)
     # Two overlapping grids, so that nearby edits share a cell wherever they fall.
     places = {

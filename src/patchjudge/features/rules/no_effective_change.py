@@ -16,7 +16,8 @@ _NOUNS = {Role.TEST: "tests", Role.DOCS: "documentation", Role.CONFIG: "settings
 
 def check(subject: Subject) -> Iterator[Hit]:
     if subject.diff.state == "empty":
-        yield Hit(None, None, "The patch is empty.")
+        undone = "Nothing changes: the patch undoes its own edits, or the starting tree already has them."
+        yield Hit(None, None, undone if subject.evidence.patch.strip() else "The patch is empty.")
     elif subject.diff.state == "patch" and not has_effect(subject) and not _is_real_after_all(subject):
         yield _explain(subject)
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from patchjudge import diff
-from patchjudge.records.base import Blob, Record
+from patchjudge.records.base import Record
+from patchjudge.records.evidence import Evidence
 from patchjudge.records.model import Message
 from patchjudge.records.run import Result
 from patchjudge.records.task import Task
@@ -21,7 +22,7 @@ MOST_FILES = 300
 def task_details(task: Task) -> dict[str, Any]:
     return {
         "issue": _clip(task.problem_statement, LONGEST_TEXT),
-        "reference": _patch(task.reference),
+        "reference": task.reference and _patch(Evidence(task, task.reference.read())),
     }
 
 
@@ -29,7 +30,7 @@ def attempt_details(run: Run, result: Result) -> dict[str, Any]:
     history = {"judge", "version", "value", "verdict", "unscored_reason", "failure", "explanation", "author", "time"}
     return {
         "attempt": result.attempt and _plain(result.attempt, exclude={"patch"}),
-        "patch": _patch(result.patch),
+        "patch": (evidence := result.evidence) and _patch(evidence),
         "tests": result.verification and _tests(result.verification),
         "ran": in_brief(what_ran(result.verification)),
         "score": result.score and _plain(result.score, exclude={"what_ran"}),
@@ -53,12 +54,11 @@ def _message(message: Message) -> dict[str, Any]:
     return {"role": message.role, "content": _clip(message.content, LONGEST_MESSAGE), "calls": calls}
 
 
-def _patch(patch: Blob | None) -> dict[str, Any] | None:
-    if patch is None:
-        return None
-    parsed = diff.parse(patch.read())
+def _patch(evidence: Evidence) -> dict[str, Any]:
+    parsed = diff.net_change(evidence)
     if parsed.state != "patch":
-        return {"state": parsed.state, "problem": parsed.problem, "text": _clip(patch.text(), LONGEST_MESSAGE)}
+        text = evidence.patch.decode(errors="replace")
+        return {"state": parsed.state, "problem": parsed.problem, "text": _clip(text, LONGEST_MESSAGE)}
     shown = parsed.files[:MOST_FILES]
     sizes = [sum(len(hunk.lines) for hunk in file.hunks) for file in shown]
     # The smallest files are served first, so that one generated file cannot crowd out the fix.

@@ -26,7 +26,7 @@ def score_of(result: Result) -> Score:
 
 
 def diff_of(result: Result) -> diff.Diff:
-    return diff.parse(result.patch.read() if result.patch else b"")
+    return diff.net_change(evidence) if (evidence := result.evidence) else diff.Diff("empty")
 
 
 def change(result: Result) -> str:
