@@ -101,7 +101,8 @@ def test_every_kind_of_content_and_name_is_rebuilt_byte_for_byte(shell):
 
 def test_only_files_that_are_not_utf8_become_binary_hunks(shell):
     result = captured(shell, "echo é >>a.py; echo plain >>latin.txt")
-    assert {file.path: file.binary for file in parse(result.patch).files} == {"a.py": False, "latin.txt": True}
+    assert result.patch.decode().count("GIT binary patch") == 1
+    assert [line.text for file in parse(result.patch).files for line in file.added] == ["é", "plain"]
 
 
 def test_files_folders_and_links_may_take_each_others_place(shell):
