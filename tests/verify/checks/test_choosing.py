@@ -10,8 +10,15 @@ from patchjudge.verify.checks.suite import Suite
 FILES = ["pkg/a.py", "tests/one/tests.py", "tests/two/test_b.py"]
 
 
-def suite(command):
-    return Suite(SimpleNamespace(runner=SimpleNamespace(command=command), graded=SimpleNamespace(hidden={})), FILES)
+def suite(command, folder=""):
+    rig = SimpleNamespace(runner=SimpleNamespace(command=command), graded=SimpleNamespace(hidden={}))
+    rig.task = SimpleNamespace(folder=folder)
+    return Suite(rig, FILES)
+
+
+def test_files_are_named_from_the_folder_where_the_command_runs():
+    assert suite("pytest -q one", "tests").command([FILES[2]]) == "pytest -q two/test_b.py"
+    assert [suite("pytest", "tests/one").covers(file) for file in FILES] == [False, True, False]
 
 
 @pytest.mark.parametrize(
