@@ -171,3 +171,23 @@ def test_a_package_of_a_monorepo_is_built_from_its_own_metadata(cache, tmp_path,
     settings = settings_for("native", cache=cache, environments={"*": {"python": PYTHON, "setup": ["touch made"]}})
     environment = environment_for(task.replace(folder=folder), settings)
     assert (version(environment, "plugin"), output(environment, f"ls {folder}/made")) == ("1", f"{folder}/made")
+
+
+@pytest.mark.parametrize(
+    "app",
+    [
+        {"pyproject.toml": "[project]\ndependencies = ['manual']\n[tool.uv.sources]\nmanual = {workspace = true}"},
+        {"pyproject.toml": "[tool.poetry.dependencies]\nmanual = {path = '../libs/one'}"},
+        {"requirements.txt": "-e ../libs/one"},
+    ],
+    ids=["uv", "Poetry", "pip"],
+)
+def test_another_package_of_the_monorepo_comes_from_the_tree(cache, tmp_path, app):
+    library = {
+        "libs/one/pyproject.toml": "[project]\nname = 'manual'\ndependencies = ['gear<2']",
+        "libs/one/src/manual.py": "VERSION = 'own'",
+    }
+    commit(tmp_path, {f"app/{name}": text for name, text in app.items()} | library)
+    task = Task(instance_id="w", problem_statement="", repo=str(tmp_path), folder="app", test_command="true")
+    environment = environment_for(task, settings_for("native", cache=cache, environments={"*": {"python": PYTHON}}))
+    assert (version(environment, "manual"), version(environment)) == ("own", "1")

@@ -20,6 +20,7 @@ from patchjudge.sandbox.python.ladder import python_for
 from patchjudge.sandbox.python.layers import VENV, Layer, Resolver, create_venv
 from patchjudge.sandbox.python.needs import TOX, Needs, name_of, needs
 from patchjudge.sandbox.python.project import Project, requirements
+from patchjudge.sandbox.python.siblings import import_folder, siblings
 from patchjudge.sandbox.variables import in_folder
 
 _PACKAGES, _TOOLS = "/opt/packages", "/opt/tools"
@@ -92,12 +93,22 @@ class Builder:
         resolver = replace(self._resolver, project=name, preferred=self._project.locked)
         # A script or a Makefile may call pytest without the command naming it.
         command = f"{self._command}\npytest" if self._task.test_command else self._command
-        layer = resolver.layer(needs(self._project, declared, command, test_code))
+        layer = resolver.layer(self._with_siblings(needs(self._project, declared, command, test_code)))
         built = self._built(layer).replace(
             tools=tools and tools.folder.name, install=install and self._in_project(install)
         )
         self._warm(built, layer, [name.replace("-", "_"), "tox", *tests])
         return built
+
+    def _with_siblings(self, own: Needs) -> Needs:
+        """Put the monorepo's other packages on the path, and ask the index for their requirements in their place."""
+        if not (others := siblings(self._project)):
+            return own
+        folders = (Path(WORKDIR, import_folder(other)) for other in others.values())
+        (self._site / "siblings.pth").write_text("".join(f"{folder}\n" for folder in folders))
+        theirs = requirements(line for other in others.values() for line in other.declared[""])
+        required = [line for line in [*own.required, *theirs] if name_of(line) not in others]
+        return Needs(required, [line for line in own.wanted if name_of(line) not in others])
 
     def _install(self, command: str) -> Layer:
         wanted = self._project.build_requirements
