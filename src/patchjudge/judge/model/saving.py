@@ -1,5 +1,6 @@
 """A model judge for work outside a run folder. Its replies are kept, so that asking again pays for nothing."""
 
+import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +17,12 @@ from patchjudge.records.settings import Settings
 from patchjudge.store.blobs import Blobs
 from patchjudge.store.disk import Disk
 from patchjudge.store.journal import Journal
+
+log = logging.getLogger("patchjudge")
+
+
+def _warn(path: Path, problem: str) -> None:
+    log.warning("A saved reply in %s is damaged, so the model is asked again: %s", path, problem)
 
 
 class SavingJudge:
@@ -51,7 +58,7 @@ class SavingJudge:
 
     def _score_case(self, key: str, case: Sequence[Evidence]) -> list[Score]:
         """The model never sees an outcome, so only the first score costs a call, and its failure stands for all."""
-        calls = Journal(self._folder / f"{key}.jsonl", ModelCall, self._blobs, self._disk)
+        calls = Journal(self._folder / f"{key}.jsonl", ModelCall, self._blobs, self._disk, _warn, check_blobs=True)
         first = self._score(case[0], calls)
         return [first, *(first if first.value is None else self._score(each, calls) for each in case[1:])]
 
