@@ -146,11 +146,16 @@ def test_one_runs_predictions_logs_and_trajectories_are_one_attempt_each(tmp_pat
         "logs/t-1/report.json": {"t-1": {"resolved": True}},
         "config.json": {"workers": 4},
     }
-    for name in ("a", "b"):
-        save(tmp_path / name, run)
+    save(tmp_path / "a", run)
+    save(tmp_path / "b", run | {"t-1/t-1.traj": SWE_AGENT | {"history": SWE_AGENT["history"][:-1]}})
     for paths in ([tmp_path], [*tmp_path.glob("*/preds.json"), *tmp_path.glob("*/t-1"), *tmp_path.glob("*/logs")]):
         found = Counter((p.agent, p.instance_id, len(p.conversation), p.resolved) for p in read_attempts(*paths))
-        assert found == {("submitted", "t-1", 3, True): 2, ("submitted", "t-2", 0, None): 2}
+        assert found == {
+            ("submitted (a)", "t-1", 3, True): 1,
+            ("submitted (b)", "t-1", 2, True): 1,
+            ("submitted (a)", "t-2", 0, None): 1,
+            ("submitted (b)", "t-2", 0, None): 1,
+        }
 
 
 def test_a_trajectory_with_another_patch_is_another_attempt(tmp_path):
@@ -187,6 +192,102 @@ def test_nothing_in_a_folder_is_skipped_for_being_damaged(tmp_path, files, messa
         list(read_attempts(tmp_path))
 
 
+def summary(*paths, **options):
+    found = read_attempts(*paths, **options)
+    return sorted((each.agent, each.instance_id, each.attempt.usage and each.attempt.usage.cost) for each in found)
+
+
+def test_two_runs_under_one_name_are_kept_apart_unless_they_are_named_as_one(tmp_path):
+    runs = {"1.json": [row("m"), row("m", "t-2")], "2.json": [row("m"), row("m", "t-2", WRONG_FIX)]}
+    paths = save(tmp_path, runs)
+    for given in (paths, [tmp_path]):
+        assert Counter(agent for agent, *_ in summary(*given)) == {"m (1.json)": 2, "m (2.json)": 2}
+        assert Counter(agent for agent, *_ in summary(*given, agent_name="k")) == {"k": 4}
+
+
+def test_equal_samples_that_are_named_as_one_agents_all_count(tmp_path):
+    assert len(summary(*save(tmp_path, {"1.json": row("m"), "2.json": row("m")}), agent_name="m")) == 2
+
+
+def test_shards_and_repeats_in_one_file_stay_one_agent(tmp_path):
+    save(tmp_path, {"0/p.json": [row("m"), row("m")], "1/p.json": row("m", "t-2"), "1/q.json": row("m", "t-3")})
+    assert [agent for agent, *_ in summary(tmp_path)] == ["m"] * 4
+
+
+def test_each_of_two_sharded_runs_keeps_its_own_shards(tmp_path):
+    save(tmp_path, {"a/2.json": row("m", "t-2"), "b/1.json": row("m"), "b/2.json": row("m", "t-2", WRONG_FIX)})
+    assert sorted(Counter(agent[:4] for agent, *_ in summary(tmp_path)).items()) == [("m (a", 1), ("m (b", 2)]
+
+
+BOTH = [row("org/m"), row("org/m", "t-2")]
+SECOND = {"instance_id": "t-2"}
+
+
+@pytest.mark.parametrize(
+    ("files", "agent", "cost"),
+    [
+        ({"all.json": BOTH, "t-1.json": BOTH[0], "t-2.json": BOTH[1]}, "org/m", None),
+        ({"all.json": BOTH, "each/t-1.json": row(), "each/t-2.json": row(id="t-2")}, "org/m", None),
+        ({"all.json": BOTH, "backup/all.json": BOTH[:1], "all copy.json": BOTH}, "org/m", None),
+        ({"p.json": [row(), row(id="t-2")], "p_old.json": row()}, "p", None),
+        ({"mine/t-1.json": row(), "mine/t-2.json": row(id="t-2")}, "mine", None),
+        ({f"{at}/t-{n}.traj.json": MINI | {"instance_id": f"t-{n}"} for at in "ab" for n in "12"}, "org/m", 0.5),
+        (
+            {
+                "trajs/t-1.traj.json": MINI,
+                "trajs/t-2.traj.json": MINI | SECOND,
+                "logs/t-1/patch.diff": FIX,
+                "logs/t-1/report.json": {"t-1": {"resolved": True}},
+            },
+            None,
+            0.5,
+        ),
+        (
+            {
+                "output.jsonl": OPENHANDS,
+                "output.critic_attempt_1.jsonl": [
+                    OPENHANDS | {"test_result": {"git_patch": ""}, "metrics": {"accumulated_cost": 9}},
+                    OPENHANDS | SECOND | {"metrics": {"accumulated_cost": 9}},
+                ],
+                "output.critic_attempt_2.jsonl": [OPENHANDS, OPENHANDS | SECOND | {"error": "It timed out."}],
+                "output.swebench.jsonl": row("OpenHands", patch=WRONG_FIX),
+            },
+            "OpenHands",
+            0.5,
+        ),
+    ],
+    ids=["per-task", "unnamed", "backups", "unnamed-backup", "only-per-task", "trajectories", "logs", "openhands"],
+)
+def test_an_attempt_in_several_forms_counts_once_with_its_cost(tmp_path, files, agent, cost):
+    save(tmp_path, files)
+    agent = agent or tmp_path.name
+    assert summary(tmp_path) == [(agent, "t-1", cost), (agent, "t-2", cost)]
+
+
+def test_a_file_that_is_reached_through_links_counts_once(tmp_path):
+    (path,) = save(tmp_path, {"a/p.json": row("m")})
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b/soft.json").symlink_to(path)
+    (tmp_path / "b/hard.json").hardlink_to(path)
+    assert summary(path, tmp_path / "b", path.parent) == [("m", "t-1", None)]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"results.json": {"resolved": ["other-7"]}}, "matches no attempt"),
+        ({"results.json": {"other-7": True}}, "matches no attempt"),
+        ({"results.json": {"resolved": ["t-2", "T_1"]}}, "lists T_1, and the attempt is at t-1"),
+        ({"rows.json": {"instance_id": "t-1", "agent": "rival", "resolved": True}}, "outcomes of rival"),
+        ({"rows.json": {"instance_id": "t-1", "attempt": 1.5, "resolved": True}}, "attempt must be a whole number"),
+        ({"rival.run1.json": {"resolved_ids": ["t-1"], "unresolved_ids": []}}, "results of rival"),
+    ],
+)
+def test_outcomes_of_other_attempts_are_refused(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        resolved(save(tmp_path, {"p.json": BOTH}), save(tmp_path, files))
+
+
 def resolved(paths, outcomes):
     return [found.resolved for found in read_attempts(*paths, outcomes=outcomes)]
 
@@ -195,7 +296,7 @@ def test_outcomes_go_to_the_agent_that_they_are_about(tmp_path):
     paths = save(tmp_path, {"a/preds.jsonl": row("same"), "b/preds.jsonl": row("same"), "c/preds.jsonl": row("org/m")})
     beside = save(tmp_path, {"a/results.json": {"resolved": ["t-1"]}, "b/results/results.json": {"resolved": []}})
     named = save(tmp_path, {"org__m.run1.json": {"resolved_ids": ["t-1"], "unresolved_ids": []}})
-    rows = save(tmp_path, {"rows.json": [{"instance_id": "t-1", "agent": "same", "attempt": 2, "resolved": True}]})
+    rows = save(tmp_path, {"rows.json": [{"instance_id": "t-1", "agent": "same (b)", "resolved": True}]})
     assert resolved(paths, beside) == [True, False, None]
     assert resolved(paths, named) == [None, None, True]
     assert resolved(paths, rows) == [None, True, None]
@@ -213,8 +314,10 @@ def test_outcomes_that_could_be_about_several_attempts_are_refused(tmp_path):
     passed, failed = save(tmp_path, {"results.json": {"resolved": ["t-1"]}, "other.json": {"resolved": []}})
     with pytest.raises(InputError, match="which agent"):
         resolved([a, b], [passed])
-    with pytest.raises(InputError, match="in several files"):
+    with pytest.raises(InputError, match="which agent"):
         resolved([a, again], [passed])
+    with pytest.raises(InputError, match="in several files"):
+        list(read_attempts(a, again, outcomes=passed, agent_name="a"))
     with pytest.raises(InputError, match="Give one of them"):
         resolved([a], [passed, failed])
 
@@ -240,6 +343,8 @@ def test_real_logs_agree_with_the_published_results(shared_data, tmp_path):
 
 def test_thirty_published_runs_each_get_their_own_outcomes(shared_data):
     folders = sorted(path.parent for path in shared_data.glob("agents/*/results.json"))
-    found = resolved([f / "all_preds.jsonl" for f in folders], [f / "results.json" for f in folders])
+    attempts = list(read_attempts(shared_data / "agents", outcomes=[f / "results.json" for f in folders]))
+    found = [each.resolved for each in attempts]
+    assert len({each.agent for each in attempts}) == 30
     index = json.loads((shared_data / "agents" / "index.json").read_text())
     assert (len(found), found.count(True)) == (7141, sum(run["resolved"] for run in index))

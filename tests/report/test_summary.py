@@ -86,7 +86,7 @@ def test_an_outage_cannot_lift_an_agent_up_the_ranking(tmp_path):
 
 
 def test_runs_of_one_agent_pool_under_one_rubric_and_say_so(tmp_path):
-    runs = [write_run(tmp_path / name, [result(1)]) for name in "ab"]
+    runs = [write_run(tmp_path / name, [result(name)]) for name in "ab"]
     summary = summarise([*runs, runs[0]])
     assert [each.counts.planned for each in summary.standings] == [2]
     assert "pooled for alpha" in summary.notes[0]

@@ -240,3 +240,10 @@ def test_data_sets_come_from_the_hub_and_then_from_its_cache(tmp_path):
     cached, unreachable = ask(("verified", "test"), (str(tmp_path / "tasks.jsonl"), "test"))
     assert cached == verified
     assert "acme__calc-3 cannot be tested" in unreachable and "Download its parquet file" in unreachable
+
+
+def test_a_task_with_no_issue_is_named(tmp_path, caplog):
+    path = tmp_path / "tasks.jsonl"
+    path.write_text('{"instance_id": "a", "problem_statement": "x"}\n{"instance_id": "b", "problem_statement": null}')
+    assert len(load_tasks(path)) == 2
+    assert "line 2: problem_statement is empty" in caplog.text

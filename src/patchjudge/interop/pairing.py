@@ -1,96 +1,136 @@
 """Deciding whose attempts a file of outcomes is about, since most such files do not say."""
 
+import logging
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from patchjudge.interop.sources import Source
-from patchjudge.records.attempt import Prediction
+from patchjudge.interop.forms import Forms
 from patchjudge.records.errors import InputError
 from patchjudge.tasks import Outcomes
+from patchjudge.tasks.outcomes import harness_name
+
+log = logging.getLogger("patchjudge")
 
 
-class _Entrant(NamedTuple):
-    """One agent in one file, or in one folder of another tool's output."""
-
-    agent: str
-    path: Path
-    folder: Path
-
-    @classmethod
-    def of(cls, source: Source, prediction: Prediction) -> "_Entrant":
-        in_run_folder = source.reader and source.given != source.path
-        return cls(prediction.agent, source.path, source.given if in_run_folder else source.folder)
-
-
-_LastPatches = dict[_Entrant, dict[str, str | None]]
-"""The hash of each entrant's last patch for each task. That is the one which the harness grades."""
-
-
-class _Claim:
-    """One file of outcomes, and the attempts that it is about."""
-
-    def __init__(self, outcomes: Outcomes, last: _LastPatches) -> None:
-        self.outcomes = outcomes
-        self.owners = _owners(outcomes, list(last))
-        self._seen: Counter[tuple[str, str]] = Counter()
-        self._graded: defaultdict[tuple[str, str], set[str | None]] = defaultdict(set)
-        for owner in self.owners:
-            for instance_id, patch in last[owner].items():
-                self._graded[owner.agent, instance_id].add(patch)
-
-    def outcome(self, prediction: Prediction) -> bool | None:
-        key = (prediction.agent, prediction.instance_id)
-        if self.outcomes.numbered:
-            self._seen[key] += 1
-            return self.outcomes.get(*key, self._seen[key])
-        resolved = self.outcomes.get(*key)
-        if resolved is not None and len(self._graded[key]) > 1:
-            raise InputError(
-                f"{prediction.origin}: {key[0]} has attempts at {key[1]} in several files, and {self.outcomes.path} "
-                "does not say which was graded. Give outcomes as rows of instance_id, agent, attempt and resolved."
-            )
-        return resolved if _hash(prediction) in self._graded[key] else None
+def pair(attempts: Sequence[Forms], published: Sequence[Outcomes]) -> dict[Forms, bool]:
+    """The outcome of each attempt that has one."""
+    found: dict[Forms, tuple[bool, Path]] = {}
+    for outcomes in published:
+        owned = _named_in_rows(outcomes, attempts) if outcomes.names_agents else _owned(outcomes, attempts)
+        _check_tasks(outcomes, owned)
+        for attempt, resolved in _answers(outcomes, owned):
+            earlier, path = found.setdefault(attempt, (resolved, outcomes.path))
+            if earlier != resolved:
+                says = {earlier: path, resolved: outcomes.path}
+                raise InputError(
+                    f"{says[True]} says that {attempt.submitted.instance_id} is resolved, "
+                    f"and {says[False]} that it is not. Give one of them."
+                )
+    return {attempt: resolved for attempt, (resolved, _) in found.items()}
 
 
-def with_outcomes(
-    read: Callable[[], Iterable[tuple[Source, Prediction]]], published: Sequence[Outcomes]
-) -> Iterator[Prediction]:
-    """Reads twice: first to learn who is there."""
-    last: _LastPatches = defaultdict(dict)
-    for source, prediction in read():
-        last[_Entrant.of(source, prediction)][prediction.instance_id] = _hash(prediction)
-    claims = [_Claim(outcomes, last) for outcomes in published]
-    for source, prediction in read():
-        entrant = _Entrant.of(source, prediction)
-        answers = {claim.outcome(prediction): claim.outcomes.path for claim in claims if entrant in claim.owners}
-        answers.pop(None, None)
-        if len(answers) > 1:
-            raise InputError(
-                f"{answers[True]} says that {prediction.instance_id} is resolved, "
-                f"and {answers[False]} that it is not. Give one of them."
-            )
-        yield prediction.replace(resolved=next(iter(answers), prediction.resolved))
+def _named_in_rows(outcomes: Outcomes, attempts: Sequence[Forms]) -> dict[Forms, str]:
+    """The attempts that a file is about, each with the name that its agent has there."""
+    listed = {agent for agent, _ in outcomes.listed}
+    owned, by_old_name = {}, defaultdict(list)
+    for attempt in attempts:
+        if None in listed or harness_name(attempt.agent) in listed:
+            owned[attempt] = attempt.agent
+        elif harness_name(attempt.submitted.agent) in listed:
+            by_old_name[attempt.submitted.agent].append(attempt)
+    for name, namesakes in by_old_name.items():
+        owned |= dict.fromkeys(_of_one_agent(outcomes, _near(outcomes, namesakes) or namesakes), name)
+    if not owned:
+        raise InputError(
+            f"{outcomes.path} has the outcomes of {_some(set(filter(None, listed)))}, and the attempts are by "
+            f"{_some({attempt.agent for attempt in attempts})}. Give these agents' outcomes, or correct the names."
+        )
+    return owned
 
 
-def _owners(outcomes: Outcomes, entrants: list[_Entrant]) -> set[_Entrant]:
-    if outcomes.names_agents:
-        return set(entrants)
+def _owned(outcomes: Outcomes, attempts: Sequence[Forms]) -> dict[Forms, str]:
+    names = {name for attempt in attempts for name in (attempt.agent, attempt.submitted.agent)}
+    names = set(filter(outcomes.named_after, names))
+    named = [attempt for attempt in attempts if attempt.agent in names or attempt.submitted.agent in names]
+    owned = _of_one_agent(outcomes, _near(outcomes, named or attempts) or named or attempts)
+    stated = {form.agent for attempt in owned for form in attempt.forms if form.is_named}
+    if not named and stated and outcomes.author and not any(_alike(outcomes.author, name) for name in stated):
+        raise InputError(
+            f"{outcomes.path} is named as the harness names the results of {outcomes.author}, and the attempts are by "
+            f"{_some(stated)}. If it is theirs, rename it {harness_name(min(stated))}{outcomes.path.suffix}."
+        )
+    return {attempt: attempt.agent for attempt in owned}
+
+
+def _near(outcomes: Outcomes, attempts: Sequence[Forms]) -> list[Forms]:
     place = outcomes.path.resolve()
     # The leaderboard keeps results/results.json in the folder that holds the predictions.
     above = place.parent.parent if place.parent.name == "results" else place
-    near = {folder for folder in {entrant.folder for entrant in entrants} if folder.resolve() in (place.parent, above)}
-    names = {agent for agent in {entrant.agent for entrant in entrants} if outcomes.named_after(agent)}
-    named = [entrant for entrant in entrants if entrant.agent in names]
-    owners = [entrant for entrant in named or entrants if entrant.folder in near] or named or entrants
-    if len(agents := sorted({entrant.agent for entrant in owners})) > 1:
+    return [attempt for attempt in attempts if attempt.submitted.source.run_folder in (place.parent, above)]
+
+
+def _of_one_agent(outcomes: Outcomes, attempts: Sequence[Forms]) -> Sequence[Forms]:
+    if len(agents := {attempt.agent for attempt in attempts}) > 1:
         raise InputError(
-            f"{outcomes.path} does not say which agent it is for, and there are several ({', '.join(agents[:4])}). "
+            f"{outcomes.path} does not say which agent it is for, and there are several ({_some(agents)}). "
             "Name it <agent>.json, keep it in a folder with that agent's predictions alone, or give rows with `agent`."
         )
-    return set(owners)
+    return attempts
 
 
-def _hash(prediction: Prediction) -> str | None:
-    return prediction.attempt.patch.sha256 if prediction.attempt.patch else None
+def _check_tasks(outcomes: Outcomes, owned: dict[Forms, str]) -> None:
+    """A list of what was resolved calls all else failed, so the wrong list would pass for a bad agent."""
+    attempted = {attempt.submitted.instance_id for attempt in owned}
+    listed = {instance_id for _, instance_id in outcomes.listed}
+    unlisted = {_letters(instance_id): instance_id for instance_id in attempted - listed}
+    for instance_id in sorted(listed - attempted):
+        if meant := unlisted.get(_letters(instance_id)):
+            raise InputError(f"{outcomes.path} lists {instance_id}, and the attempt is at {meant}. Spell them alike.")
+    if listed and not any(outcomes.lists(name, attempt.submitted.instance_id) for attempt, name in owned.items()):
+        raise InputError(
+            f"{outcomes.path} matches no attempt: it lists {_some(listed)}, and the attempts are at "
+            f'{_some(attempted)}. Give their own outcomes. If they all failed, list them as {{"<id>": false}}.'
+        )
+    resolved = {instance_id for (_, instance_id), said in outcomes.listed.items() if any(said.values())}
+    if outcomes.unlisted is False and (strays := resolved - attempted):
+        log.warning(
+            "%s calls tasks resolved that have no attempt here (%s). Check that it is about these predictions.",
+            *(outcomes.path, _some(strays)),
+        )
+
+
+def _answers(outcomes: Outcomes, owned: dict[Forms, str]) -> Iterator[tuple[Forms, bool]]:
+    """An outcome with no attempt number is about the last patch in a file, which is the one that the harness grades."""
+    last: defaultdict[tuple[str, str], dict[Path, str | None]] = defaultdict(dict)
+    for attempt, name in owned.items():
+        form = attempt.submitted
+        last[name, form.instance_id][form.source.path] = form.patch
+    seen: Counter[tuple[str, str]] = Counter()
+    for attempt, name in owned.items():
+        key = (name, attempt.submitted.instance_id)
+        seen[key] += 1
+        resolved, graded = outcomes.get(*key, seen[key] if outcomes.numbered else 1), set(last[key].values())
+        if resolved is None:
+            continue
+        if not outcomes.numbered and len(graded) > 1:
+            raise InputError(
+                f"{name} has attempts at {key[1]} in several files, and {outcomes.path} does not say which was graded. "
+                "Give outcomes as rows of instance_id, agent, attempt and resolved."
+            )
+        if outcomes.numbered or attempt.submitted.patch in graded:
+            yield attempt, resolved
+
+
+def _alike(one: str, other: str) -> bool:
+    return _letters(one) in _letters(other) or _letters(other) in _letters(one)
+
+
+def _letters(name: str) -> str:
+    """Without case and punctuation, except between digits. SWE-bench's images write `__` as `_1776_`."""
+    return re.sub(r"(?<!\d)[\W_]+|[\W_]+(?!\d)", "", name.casefold().replace("_1776_", "__"))
+
+
+def _some(names: set[str]) -> str:
+    return ", ".join(sorted(names)[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from patchjudge.interop.readers import READERS, Reader
-from patchjudge.records.attempt import Prediction
+from patchjudge.records.attempt import PIPE, Prediction
+from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
 from patchjudge.tasks import read_predictions
 from patchjudge.tasks.files import as_text, read_objects
@@ -32,21 +33,34 @@ class Source:
     def folder(self) -> Path:
         return self.path.parent.resolve()
 
+    @cached_property
+    def run_folder(self) -> Path:
+        """Where the run that wrote it keeps its outcomes."""
+        return self.given.resolve() if self.reader and self.given != self.path else self.folder
+
+    @cached_property
+    def identity(self) -> str:
+        return digest(os.fsencode(self.path.resolve())) if self.path.is_file() else PIPE
+
     def read(self) -> Iterator[Prediction]:
         return self.reader.read(self.path, self.agent) if self.reader else read_predictions(self.path, self.agent)
 
 
 def find_sources(paths: Sequence[Path]) -> list[Source]:
-    """A file that is named twice counts once."""
-    found: dict[Path, Source] = {}
+    """A file that is named twice, or through a link, counts once."""
+    found: dict[object, Source] = {}
     for given in paths:
         sources = list(_in_folder(given)) if given.is_dir() else [_of_file(given)]
         if not sources:
             raise InputError(f"{given} holds no predictions, trajectories, SWE-bench logs or Inspect logs.")
-        found |= {source.path.resolve(): source for source in sources}
+        found |= {_file_key(source.path): source for source in sources}
     places = {source: _named_after(source) for source in found.values()}
     names = _distinct_names(set(places.values()))
     return [replace(source, agent=as_text(names[place], "name")) for source, place in places.items()]
+
+
+def _file_key(path: Path) -> object:
+    return (path.stat().st_dev, path.stat().st_ino) if path.is_file() else path
 
 
 def _of_file(path: Path) -> Source:

@@ -42,7 +42,8 @@ def plan_predictions(
             keys[name] = _add_task(run, by_id[name], pins, sync=False)
         seen[name, prediction.agent] += 1
         id = AttemptId(name, prediction.agent, seen[name, prediction.agent])
-        plan.attempts.append(Planned(id=id, task=keys[name], source=digest(prediction.attempt), imported=True))
+        source = digest(prediction.attempt)
+        plan.attempts.append(Planned(id=id, task=keys[name], source=source, imported=True, file=prediction.file))
         run.add_prediction(plan.attempts[-1], prediction)
         if published and prediction.resolved is not None:
             plan.published[id] = prediction.resolved

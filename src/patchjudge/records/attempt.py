@@ -43,6 +43,7 @@ class Attempt(Record):
 
 
 NO_CHANGE = Blob.of(b"")
+PIPE = "pipe"
 
 
 class Prediction(Record):
@@ -56,3 +57,5 @@ class Prediction(Record):
     """The outcome that came with it, if one did."""
     origin: str = ""
     """The file and line, for messages."""
+    file: str = ""
+    """A hash of the file's path, or `PIPE`. It tells a file that was edited from another agent's."""

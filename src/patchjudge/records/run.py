@@ -40,6 +40,8 @@ class Launch(Record):
     """The custom scorers' names."""
     afresh: tuple[str, ...] = ()
     """The judges and scorers that `rescore --all` asked again."""
+    prompts: str = ""
+    """The hash of the file that `agent_prompts` names."""
     time: datetime = Field(default_factory=now)
 
 
@@ -50,6 +52,8 @@ class Planned(Record):
     source: str
     """The hash of the prediction that it came from, or of what its agent is given."""
     imported: bool
+    file: str = ""
+    """As in its prediction."""
 
 
 @dataclass(frozen=True, slots=True)

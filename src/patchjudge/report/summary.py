@@ -13,6 +13,7 @@ from patchjudge.report.marks import Grade, Mark, Rubric
 from patchjudge.report.standing import MERGE_SCORE, MERGEABLE, RESOLVED, Standing
 from patchjudge.report.words import plural
 from patchjudge.store import Run
+from patchjudge.store.namesakes import namesakes
 
 OTHER_RUBRIC = "other_rubric"
 
@@ -62,11 +63,12 @@ def summarise(runs: Sequence[Run], judge: str | None = None, scope: Scope = EVER
     """Read each run once. `judge` defaults to each run's own."""
     distinct = list({run.path.resolve(): run for run in runs}.values())
     wanted = wanted_tasks(distinct, scope)
+    apart = wanted.keys() if scope.by_run else namesakes(distinct)
     groups: dict[_Group, dict[str, list[Mark]]] = defaultdict(dict)
     for run in distinct:
         rubric, agents = _read(run, judge, wanted)
         for agent, marks in agents.items():
-            groups[_Group(agent, rubric, str(run.path) if scope.by_run else "")][str(run.path)] = marks
+            groups[_Group(agent, rubric, str(run.path) if agent in apart else "")][str(run.path)] = marks
     standings = list(_standings(groups))
     sparse = _sparse(standings)
     standings.sort(key=lambda standing: (standing.rubric, standing in sparse, _merit(standing), standing.name))
@@ -108,9 +110,9 @@ def _read(run: Run, judge: str | None, wanted: dict[str, set[str]]) -> tuple[Rub
 
 
 def _standings(groups: dict[_Group, dict[str, list[Mark]]]) -> Iterator[Standing]:
-    namesakes = Counter(group.agent for group in groups)
+    counts = Counter(group.agent for group in groups)
     for group, runs in groups.items():
-        name = group.agent if namesakes[group.agent] == 1 else f"{group.agent} ({group.run or group.rubric})"
+        name = group.agent if counts[group.agent] == 1 else f"{group.agent} ({group.run or group.rubric})"
         marks = [mark for marks in runs.values() for mark in marks]
         yield Standing(name, group.agent, group.rubric, tuple(runs), marks)
 

@@ -1,5 +1,6 @@
 """An append-only file of records, one JSON object a line."""
 
+import logging
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -22,6 +23,10 @@ class _NotJson(InputError):
     """A line that was cut or overwritten. One that is JSON of another shape may come from a later release."""
 
 
+def _warn(path: Path, problem: str) -> None:
+    logging.getLogger("patchjudge").warning("%s, %s, so it is left out.", path, problem)
+
+
 class Journal(Generic[R]):
     """A damaged record counts as absent, so that the rest can be read and it can be made again.
 
@@ -34,7 +39,7 @@ class Journal(Generic[R]):
         kind: type[R],
         blobs: Blobs,
         disk: Disk,
-        damaged: Callable[[Path, str], None],
+        damaged: Callable[[Path, str], None] = _warn,
         *,
         check_blobs: bool = False,
     ) -> None:

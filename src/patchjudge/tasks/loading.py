@@ -1,5 +1,6 @@
 """Tasks from wherever the user keeps them."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from patchjudge.tasks.columns import ON_GITHUB, TEST_COLUMNS, task_of
 from patchjudge.tasks.files import Row, read_rows
 from patchjudge.tasks.folders import DATA_SUFFIXES, read_folder
 
+log = logging.getLogger("patchjudge")
 _DATA_SET = re.compile(rf"{ON_GITHUB.pattern}(?:@.+)?")
 _OFFICIAL_ID = re.compile(r"[\w.-]+__[\w.-]+-\d+")
 _CURRENT = (("verified", "test"), ("lite", "test"), ("multilingual", "test"), ("full", "test"), ("full", "dev"))
@@ -83,4 +85,10 @@ def _tasks(rows: Iterable[Row], name: str, folder: Path | None) -> list[Task]:
             raise row.error(f"{task.instance_id} is also the id of a different task, at {origin}")
     if not found:
         raise InputError(f"{name} holds no tasks.")
+    # Some published data sets have such rows, so they are not refused.
+    if blank := [origin for task, origin in found.values() if not task.problem_statement.strip()]:
+        log.warning(
+            "%s: problem_statement is empty (in %s of the tasks). Agents and judges get no issue there, so fill it in.",
+            *(blank[0], f"{len(blank):,}"),
+        )
     return [task for task, _ in found.values()]

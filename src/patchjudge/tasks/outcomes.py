@@ -1,5 +1,6 @@
 """Published test outcomes."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ _LISTS = {
     "resolved": True,
     "resolved_ids": True,
 }
+_NOT_A_MODEL = {"output", "report", "results"}
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Outcomes:
     """False where a file lists only what was resolved and what was never graded."""
     numbered: bool = False
     """Whether it tells an agent's attempts at one task apart."""
+    is_run_report: bool = False
 
     @property
     def names_agents(self) -> bool:
@@ -43,6 +46,17 @@ class Outcomes:
         """The harness calls its report `<model>.<run id>.json` and its log folder `<model>`, with `__` for `/`."""
         name = harness_name(agent)
         return name in (self.path.name, self.path.stem, self.path.stem.rpartition(".")[0], self.path.parent.name)
+
+    @property
+    def author(self) -> str | None:
+        """The model that the harness named this after, if it has the form of the harness's names."""
+        if self.path.is_dir():
+            return self.path.resolve().name if self.path.resolve().parent.parent.name == "run_evaluation" else None
+        model, _, run_id = self.path.stem.rpartition(".")
+        return model if self.is_run_report and model and not {model, run_id} & _NOT_A_MODEL else None
+
+    def lists(self, agent: str, instance_id: str) -> bool:
+        return (harness_name(agent), instance_id) in self.listed or (None, instance_id) in self.listed
 
     def get(self, agent: str, instance_id: str, attempt: int = 1) -> bool | None:
         """None when the attempt was never graded."""
@@ -82,7 +96,7 @@ def _add(outcomes: Outcomes, row: Row, agent: str | None, path: Path) -> None:
     elif "instance_id" in columns:
         agent = as_text(columns.get("agent") or columns.get("model_name_or_path"), "agent").strip() or agent
         resolved = columns["swebench_resolved" if "swebench_resolved" in columns else "resolved"]
-        outcomes.add(agent, as_id(columns["instance_id"]), _as_outcome(resolved), int(columns.get("attempt") or 0))
+        outcomes.add(agent, as_id(columns["instance_id"]), _as_outcome(resolved), _as_attempt(columns.get("attempt")))
     elif "patch_exists" in columns:
         outcomes.add(agent, _id_in_path(path), _as_outcome(columns["resolved"]))
     else:
@@ -97,6 +111,7 @@ def _add_lists(outcomes: Outcomes, columns: dict[str, Any]) -> None:
             raise ValueError(f"{name} must be a list of ids, not {ids!r:.60}")
         for instance_id in ids:
             outcomes.listed[None, as_id(instance_id)] = {1: resolved}
+    outcomes.is_run_report = "resolved_ids" in columns
     if not columns.keys() & {"with_logs", "unresolved", "unresolved_ids"}:
         outcomes.unlisted = False
 
@@ -109,6 +124,13 @@ def _id_in_path(path: Path) -> str:
     if not dunder:
         raise ValueError("this report names no task. Save it as <instance_id>/report.json")
     return before.rpartition("_")[2] + dunder + after
+
+
+def _as_attempt(value: object) -> int:
+    """0 when the row gives none."""
+    if not (number := re.fullmatch(r"(\d{1,9})(\.0)?", str(value or 0).strip())):
+        raise ValueError(f"attempt must be a whole number from 1, not {value!r:.60}")
+    return int(number[1])
 
 
 def _as_outcome(value: object) -> bool | None:

@@ -13,6 +13,9 @@ def command(
     outcomes: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Published results, in place of running tests. Repeatable.")
     ] = None,
+    agent_name: Annotated[
+        str | None, Option(metavar="NAME", help="Count all the predictions as this one agent's attempts.")
+    ] = None,
     out: options.Out = None,
     ids: options.Ids = None,
     pattern: options.Filter = None,
@@ -47,7 +50,7 @@ def command(
     )
     chosen = options.resolve_tasks(tasks, split, extra_tests, ids, pattern, span, tests=settings.tests)
     subset = bool(ids or pattern or span)
-    attempts = interop.read_attempts(*predictions, outcomes=outcomes or ())
+    attempts = interop.read_attempts(*predictions, outcomes=outcomes or (), agent_name=agent_name)
     run = batch.watch(
         lambda watcher: pipeline.evaluate(chosen, attempts, settings, out=out, subset=subset, watcher=watcher)
     )

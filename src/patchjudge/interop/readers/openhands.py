@@ -1,5 +1,7 @@
 """OpenHands' `output.jsonl`."""
 
+import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,19 @@ from patchjudge.records.attempt import Attempt, Prediction
 from patchjudge.records.model import Message, Usage
 from patchjudge.tasks.files import as_id, read_objects
 from patchjudge.tasks.predictions import patch_of
+
+_DERIVED = re.compile(r"(?:\.critic_attempt_(\d{1,9})|\.swebench|\.swebench_eval|\.with_completions|_errors)\.jsonl$")
+
+
+def main_name(path: Path) -> str:
+    """Beside `output.jsonl`, a run keeps each try that its critic saw, and copies that were made for the harness."""
+    return _DERIVED.sub(".jsonl", path.name)
+
+
+def try_number(path: Path) -> float:
+    """The higher it is, the nearer the file's rows are to what the run handed in."""
+    derived = _DERIVED.search(path.name)
+    return int(derived[1] or 0) if derived else math.inf
 
 
 def recognises(path: Path, first: dict[str, Any]) -> bool:
