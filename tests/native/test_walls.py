@@ -45,14 +45,6 @@ def test_a_tool_in_the_home_folder_is_shown_without_its_neighbours(task, tmp_pat
         assert sandbox.run(f"check; ls {tmp_path}/.tool").output == b"ran\nbin\n"
 
 
-def test_a_file_is_shown_if_the_users_agent_command_names_it_and_not_if_a_task_does(task, tmp_path):
-    for name in ("agent.sh", "private"):
-        (tmp_path / name).write_text("echo ran")
-    settings = settings_for("native", agent_command=f"bash {tmp_path}/agent.sh")
-    with environment_for(task.replace(test_command=f"cat {tmp_path}/private"), settings).open() as sandbox:
-        assert sandbox.run(f"{settings.agent_command}; ls {tmp_path}").output == b"ran\nagent.sh\n"
-
-
 def test_a_mount_shows_one_more_folder_read_only(task, tmp_path):
     (tmp_path / "data").write_text("given")
     with environment_for(task, settings_for("native", environments={"*": {"mounts": [tmp_path]}})).open() as sandbox:

@@ -1,10 +1,10 @@
 """`--agent-command`: any program as the agent."""
 
 from patchjudge.agents.session import Agent, LimitReached, Session
-from patchjudge.llm.keys import redact
 from patchjudge.records.base import as_bytes
-from patchjudge.records.errors import Owner, PatchJudgeError
+from patchjudge.records.errors import LimitExceeded, Owner, PatchJudgeError
 from patchjudge.records.model import Message
+from patchjudge.util.redact import redact
 
 KEPT_OUTPUT = 2**20
 
@@ -28,6 +28,8 @@ class CommandAgent(Agent):
         done = session.run(self._command, timeout=float("inf"), env=variables, max_output=4 * KEPT_OUTPUT)
         output = redact(session.excerpt(done, KEPT_OUTPUT))
         session.record(Message(role="assistant", content=output))
+        if done.exceeded:
+            raise LimitExceeded(done.exceeded)
         if done.timed_out:
             raise LimitReached("time_limit")
         if done.exit_code:

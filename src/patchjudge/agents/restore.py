@@ -20,7 +20,7 @@ def rebuild(
 ) -> Iterator[tuple[Sandbox, Restoration]]:
     """With its files and services. Without a final checkpoint, as for an imported attempt, there is only `patch`."""
     saved = chain(checkpoints)
-    with environment.open(network=settings.agent_network) as sandbox:
+    with environment.for_agent(settings.agent_command).open(network=settings.agent_network) as sandbox:
         if saved and saved[-1].ending:
             remove_future(sandbox, task.base_commit)
             restoration = Keeper(Terminal(sandbox, settings), settings, checkpoints).restore(saved)

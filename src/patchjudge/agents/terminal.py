@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 
 from patchjudge.agents.checkpoints.processes import Tag
-from patchjudge.agents.secrets import Secrets
 from patchjudge.records.settings import Settings
 from patchjudge.records.shell import Completed
 from patchjudge.sandbox.protocol import Sandbox
+from patchjudge.util.redact import Secrets
 
 # Nobody is there to press a key, and progress bars only fill the model's window.
 _UNATTENDED = {
@@ -22,7 +22,7 @@ _UNATTENDED = {
 class Terminal:
     def __init__(self, sandbox: Sandbox, settings: Settings) -> None:
         self.sandbox = sandbox
-        self.secrets = secrets_of(settings)
+        self.secrets = Secrets.of(settings)
         self.tag = Tag()
         self.unset = [name for name in settings.agent_env if name not in os.environ]
         self._variables = _UNATTENDED | {name: os.environ[name] for name in settings.agent_env if name in os.environ}
@@ -32,7 +32,3 @@ class Terminal:
     ) -> Completed:
         variables = {**self._variables, **(env or {})}
         return self.sandbox.run(self.tag.prefix + command, timeout=timeout, env=variables, max_output=max_output)
-
-
-def secrets_of(settings: Settings) -> Secrets:
-    return Secrets([*settings.agent_env, *settings.pass_env])

@@ -10,17 +10,18 @@ from patchjudge.agents.builtin.agent import BuiltinAgent
 from patchjudge.agents.checkpoints.keeper import Keeper, chain
 from patchjudge.agents.controls import Gold, Idle
 from patchjudge.agents.session import Agent, LimitReached, Problem, Session, Spent
-from patchjudge.agents.terminal import Terminal, secrets_of
+from patchjudge.agents.terminal import Terminal
 from patchjudge.diff.capture import Capture
 from patchjudge.diff.capture_history import remove_future
 from patchjudge.records.attempt import Attempt
 from patchjudge.records.base import Blob, Log
 from patchjudge.records.checkpoint import Checkpoint, Ending
-from patchjudge.records.errors import Failure, Halted, Owner, PatchJudgeError
+from patchjudge.records.errors import Failure, Halted, LimitExceeded, Owner, PatchJudgeError
 from patchjudge.records.model import Message
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.protocol import Environment, Sandbox
+from patchjudge.util.redact import Secrets
 
 
 class Workspace:
@@ -38,7 +39,7 @@ class Workspace:
         """As the agent left it, until the workspace is closed. None if it never opened."""
         self._task, self._environment, self._settings = task, environment, settings
         self._conversation, self._checkpoints, self._stop = conversation, checkpoints, stop
-        self._secrets = secrets_of(settings)
+        self._secrets = Secrets.of(settings)
         self._seconds: dict[str, float] = {}
 
     def __enter__(self) -> Self:
@@ -54,12 +55,12 @@ class Workspace:
         try:
             attempt = self._attempt(agent)
         except Exception as error:
-            attempt = Attempt(patch=None, exit_reason="not_started", failure=Failure.of(error))
+            # The agent has not started, so a limit that is too low for the task is not its doing.
+            failure = Failure.of(error, Owner.INFRASTRUCTURE if isinstance(error, LimitExceeded) else None)
+            attempt = Attempt(patch=None, exit_reason="not_started", failure=failure)
         spent = Spent.on(self._conversation)
         known = spent.usage.calls or isinstance(agent, BuiltinAgent | Gold | Idle)
-        return attempt.replace(
-            failure=attempt.failure and self._secrets.hide_in_failure(attempt.failure),
-            notes=tuple(map(self._secrets.hide, attempt.notes)),
+        return self._secrets.hide_in(attempt).replace(
             usage=spent.usage if known else None,
             replayed=replayed,
             environment=self._environment.info,
@@ -68,9 +69,11 @@ class Workspace:
 
     def _attempt(self, agent: Agent) -> Attempt:
         with self._timing("setup"):
-            self.sandbox = self._environment.open(network=self._settings.agent_network)
+            environment = self._environment.for_agent(self._settings.agent_command)
+            self.sandbox = environment.open(network=self._settings.agent_network)
             remove_future(self.sandbox, self._task.base_commit)
             capture = Capture(self.sandbox)
+            credentials = self._secrets.credentials(unless=self._is_public)
             terminal = Terminal(self.sandbox, self._settings)
             keeper = Keeper(terminal, self._settings, self._checkpoints)
             step = sum(not message.replayed for message in self._conversation)
@@ -82,8 +85,18 @@ class Workspace:
         if ending is None:
             ending = self._work(agent, terminal, keeper)
         with self._timing("capture"):
-            attempt = self._capture(capture, ending)
+            attempt = self._capture(capture, ending, credentials)
         return attempt.replace(restoration=restoration, notes=(*attempt.notes, *keeper.notes))
+
+    def _is_public(self, value: str) -> bool:
+        """Whether the task holds it already, as it may a test database's password. A right patch could need it."""
+        assert self.sandbox
+        task = self._task
+        texts = [task.problem_statement, *(patch.text() for patch in (task.reference, task.test_patch) if patch)]
+        if any(value in text for text in texts):
+            return True
+        # Git would take each line for a pattern of its own.
+        return "\n" not in value and self.sandbox.run('git grep -qF -e "$VALUE"', env={"VALUE": value}).ok
 
     def _work(self, agent: Agent, terminal: Terminal, keeper: Keeper) -> Ending:
         problem = Problem(self._task.instance_id, self._task.problem_statement)
@@ -115,18 +128,20 @@ class Workspace:
             # A bug in the built-in agent is ours, and says nothing about the model.
             theirs = not isinstance(error, PatchJudgeError) and not isinstance(agent, BuiltinAgent)
             failure = Failure.of(error, Owner.AGENT if theirs else None)
-            return Ending(reason=failure.kind, failure=self._secrets.hide_in_failure(failure))
+            return self._secrets.hide_in(Ending(reason=failure.kind, failure=failure))
 
-    def _capture(self, capture: Capture, ending: Ending) -> Attempt:
+    def _capture(self, capture: Capture, ending: Ending, credentials: Secrets) -> Attempt:
         try:
             captured = capture.finish()
         except Exception as error:
             failure, earlier = Failure.of(error), ending.failure
+            if failure.retryable and self.sandbox and self.sandbox.exceeded:
+                failure = Failure.of(LimitExceeded(f"{self.sandbox.exceeded} Its patch could not be captured."))
             # An agent that was cut short might yet have removed what makes its patch too large.
             if earlier and (earlier.kind == failure.kind or (earlier.retryable and not failure.retryable)):
                 failure = earlier
             return Attempt(patch=None, exit_reason=ending.reason, failure=failure)
-        patch = self._secrets.hide_in_patch(captured.patch)
+        patch = credentials.hide_in_patch(captured.patch)
         hidden = () if patch == captured.patch else ("The value of a passed variable was taken out of the patch.",)
         notes = (*captured.notes, *hidden)
         return Attempt(patch=Blob.of(patch), exit_reason=ending.reason, failure=ending.failure, notes=notes)

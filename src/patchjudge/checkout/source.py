@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 from patchjudge.records.errors import InputError, SandboxError
 from patchjudge.records.shell import GIT_HOOK_VARIABLES
+from patchjudge.util.redact import redact
 
 SUBMODULE = b"160000"
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -126,7 +127,7 @@ class Source:
             fetch = (*_FETCH_OBJECTS, "--filter=blob:none", "--", remote)
             settings = {"fetch.negotiationAlgorithm": "noop", f"remote.{remote}.partialclonefilter": "blob:none"}
             done = self.run(*fetch, stdin=b"\n".join(missing), settings=settings)
-            complaint = public(done.stderr.decode(errors="replace"))
+            complaint = redact(done.stderr.decode(errors="replace"))
 
     def save(self, content: bytes | Path, kind: str = "blob") -> bytes:
         """Add an object to the private ones, and return its hash."""
@@ -157,7 +158,7 @@ class Source:
     def git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         done = self.run(*arguments, stdin=stdin, env=env)
         if done.returncode:
-            complaint = public(done.stderr.decode(errors="replace").strip())
+            complaint = redact(done.stderr.decode(errors="replace").strip())
             raise InputError(f"git {arguments[0]} failed in {self.root}: {complaint}")
         return done.stdout
 
@@ -191,8 +192,3 @@ class Source:
             self.git("init", "--quiet", "--template=", f"--object-format={hashes}", env=env)
             self._borrow(own / "objects")
         return env
-
-
-def public(text: str) -> str:
-    """Without the credentials in its URLs."""
-    return re.sub(r"://[^/\s]*@", "://", text)

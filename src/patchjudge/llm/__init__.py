@@ -4,8 +4,8 @@ from patchjudge.llm.budget import Budget
 from patchjudge.llm.client import Client
 from patchjudge.llm.dialect import Request
 from patchjudge.llm.errors import CallFailed, ContextOverflow, Refused, TimedOut, ToolsUnsupported, Unreadable
-from patchjudge.llm.keys import redact, redact_url
 from patchjudge.llm.wire import Exchange, Reply, Tool
+from patchjudge.util.redact import redact, redact_url
 
 __all__ = [
     "Budget",

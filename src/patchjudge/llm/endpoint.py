@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from patchjudge.llm.keys import HIDDEN, redact_url, secrets_in
 from patchjudge.records.errors import InputError
+from patchjudge.util.redact import HIDDEN, redact_url, secrets_in
 
 Role = Literal["model", "judge"]
 """Whose model it is, as the settings spell it: `--model-url` and PATCHJUDGE_MODEL_KEY are the agent's."""

@@ -7,10 +7,10 @@ from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any
 
-from patchjudge.llm.keys import redact
 from patchjudge.llm.transport import Response
 from patchjudge.llm.wire import document
 from patchjudge.records.text import one_line
+from patchjudge.util.redact import redact
 
 
 class Kind(Enum):

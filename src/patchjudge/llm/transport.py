@@ -11,7 +11,7 @@ from email.message import Message as Headers
 from http.client import HTTPException
 
 from patchjudge.llm.endpoint import Endpoint
-from patchjudge.llm.keys import SHORTEST_KEY, hide, redact
+from patchjudge.util.redact import SHORTEST_KEY, hide, redact
 
 MAX_REPLY_BYTES = 16 << 20
 POLL_SECONDS = 0.1

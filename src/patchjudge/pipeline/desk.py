@@ -1,8 +1,5 @@
 """Where the stages that need a sandbox ask for work and hand in results."""
 
-from typing import TypeVar
-
-from patchjudge.llm.keys import redact
 from patchjudge.pipeline.backlog import Backlog
 from patchjudge.records.attempt import Attempt, AttemptId
 from patchjudge.records.base import Log
@@ -12,8 +9,7 @@ from patchjudge.records.run import Result
 from patchjudge.records.score import Score
 from patchjudge.records.verification import Verification
 from patchjudge.store.writer import Writer
-
-R = TypeVar("R", Attempt, Verification, Score)
+from patchjudge.util.redact import Secrets
 
 
 class Desk(Backlog):
@@ -22,6 +18,7 @@ class Desk(Backlog):
     def __init__(self, run: Writer) -> None:
         super().__init__(run)
         self._writer = run
+        self._secrets = Secrets.of(run.settings)
 
     def result(self, id: AttemptId) -> Result:
         return self._writer.result(id)
@@ -30,14 +27,14 @@ class Desk(Backlog):
         return self._writer.verifications.find(key)
 
     def save_attempt(self, id: AttemptId, attempt: Attempt) -> None:
-        self._writer.save_attempt(id, without_secrets(attempt))
+        self._writer.save_attempt(id, self._secrets.hide_in(attempt))
 
     def save_verification(self, id: AttemptId, key: str, verification: Verification) -> None:
-        self._writer.save_verification(id, key, without_secrets(verification))
+        self._writer.save_verification(id, key, self._secrets.hide_in(verification))
 
     def save_custom_score(self, id: AttemptId, score: Score) -> None:
         key = self.score_key(id, score.judge)
-        self._writer.save_score(self._writer.custom_scores, id, key, without_secrets(score))
+        self._writer.save_score(self._writer.custom_scores, id, key, self._secrets.hide_in(score))
 
     def conversation(self, id: AttemptId) -> Log[Message]:
         return self._writer.conversation(id)
@@ -47,11 +44,3 @@ class Desk(Backlog):
 
     def controls(self, key: str) -> Log[Verification]:
         return self._writer.controls(key)
-
-
-def without_secrets(record: R) -> R:
-    """An exception's text may quote a key, whoever raised it."""
-    if not (failure := record.failure):
-        return record
-    traceback = failure.traceback and redact(failure.traceback)
-    return record.replace(failure=failure.replace(message=redact(failure.message), traceback=traceback))

@@ -10,7 +10,6 @@ from patchjudge.judge import PatchJudge
 from patchjudge.judge.pool import cores
 from patchjudge.pipeline.backlog import Backlog
 from patchjudge.pipeline.crew import Crew
-from patchjudge.pipeline.desk import without_secrets
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import digest, now
 from patchjudge.records.errors import Failure, Halted, Owner, StoreError
@@ -20,6 +19,7 @@ from patchjudge.records.run import Result
 from patchjudge.records.score import Score
 from patchjudge.records.verification import Outcome
 from patchjudge.store.writer import Writer
+from patchjudge.util.redact import without_keys
 
 if TYPE_CHECKING:
     from patchjudge.judge.model import ModelJudge
@@ -74,7 +74,7 @@ class Judging:
                 if score.unscored_reason != Halted.kind or self._run.scores.tries(
                     self._run.score_slot(id, score.judge)
                 ):
-                    self._run.save_score(self._run.scores, id, key, without_secrets(score), sync=False)
+                    self._run.save_score(self._run.scores, id, key, without_keys(score), sync=False)
                 score = _unpaid(score)
 
     def close(self) -> None:

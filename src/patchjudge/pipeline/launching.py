@@ -62,6 +62,8 @@ def _check_cluster(hidden: Collection[str]) -> None:
         raise InputError('--cluster needs Dask. In a PatchJudge checkout: pip install ".[cluster]"')
     if "agent_command" in hidden:
         raise InputError("The agent's command holds a secret. Set it on the workers, and name it with --agent-env.")
+    if "environments" in hidden:
+        raise InputError("The `environments` setting holds a secret. Set it on the workers, and name it in `pass_env`.")
 
 
 def _check_agent(run: Writer, record: Launch, crew: Crew, unfinished: set[str]) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from patchjudge.llm.keys import redact, redact_url
 from patchjudge.pipeline.settings import amend, load_settings
 from patchjudge.records.errors import InputError
 from patchjudge.records.settings import Settings
 from patchjudge.store import Run
+from patchjudge.util.redact import HIDDEN, Secrets, holds_secret, redact, redact_url
 
 _REFILLED: dict[str, Callable[[str], str]] = {"model_url": redact_url, "judge_url": redact_url}
 """A model's client fills these in again from its key's variable."""
@@ -18,7 +18,12 @@ def withhold(settings: Settings) -> dict[str, Any]:
     """The settings that hold a secret, each without it."""
     hiders = _REFILLED | _ASKED_FOR
     plain = settings.model_dump(mode="json", include=set(hiders))
-    changed = {name: safe for name, value in plain.items() if (safe := _hidden(value, hiders[name])) != value}
+    safe = {name: _hidden(value, hiders[name]) for name, value in plain.items()}
+    if safe["agent_command"]:
+        safe["agent_command"] = Secrets.of(settings).credentials(unless=str.isalpha).hide(safe["agent_command"])
+    for override in safe["environments"].values():
+        override["env"] |= {name: HIDDEN for name, value in override["env"].items() if _is_left(name, value)}
+    changed = {name: value for name, value in safe.items() if value != plain[name]}
     return {name: value for name, value in amend(settings, changed) if name in changed} if changed else {}
 
 
@@ -32,10 +37,15 @@ def restored(run: Run, changes: Mapping[str, Any]) -> Settings:
     found = {}
     for name in sorted((_ASKED_FOR.keys() - changes.keys()).intersection(run.launches[-1].withheld)):
         today = load_settings()
-        if withhold(today).get(name) != getattr(run.settings, name):
+        if withhold(today).get(name) != withhold(run.settings).get(name, getattr(run.settings, name)):
             raise InputError(f"The setting {name} held a secret, so it was not saved. Give it again, with --set.")
         found[name] = getattr(today, name)
     return amend(run.settings, {**found, **changes})
+
+
+def _is_left(name: str, value: str) -> bool:
+    """A secret that only its variable's name gives away."""
+    return HIDDEN not in value and holds_secret(name, value)
 
 
 def _hidden(value: Any, hide: Callable[[str], str]) -> Any:

@@ -41,6 +41,13 @@ class SandboxError(PatchJudgeError):
     kind = "sandbox_failed"
 
 
+class LimitExceeded(SandboxError):
+    """What ran in a sandbox took more memory, disk or processes than it may. Another try would do the same."""
+
+    owner = Owner.AGENT
+    kind = "limit_exceeded"
+
+
 class StoreError(PatchJudgeError):
     """The run folder could not be written or read."""
 

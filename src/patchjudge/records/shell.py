@@ -20,6 +20,8 @@ class Completed:
     timed_out: bool = False
     omitted: int = 0
     """Bytes left out of `output`."""
+    exceeded: str | None = None
+    """The sandbox's limit for which the command was killed, in a sentence."""
 
     @property
     def ok(self) -> bool:

@@ -36,23 +36,42 @@ class Walls:
     writable: Mapping[str, Path] = field(default_factory=dict)
     overlaid: Mapping[str, Path] = field(default_factory=dict)
     """Writable, with the changes thrown away."""
+    links: Mapping[str, Path] = field(default_factory=dict)
+    """Symbolic links to make, each with its target."""
     env: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
     temporary: tuple[str, ...] = TEMPORARY
     tmp_mb: int | None = None
 
-    def argv(self, *command: str) -> list[str]:
-        """Start this with `environment()`, so that no variable of the host's is in any process inside."""
+    def shows(self, path: Path) -> bool:
+        """Whether this path of the host's is the same inside."""
+        return self.readable.get(str(path)) == path or str(path) in self.links or self._is_in_a_shown_folder(path)
+
+    def _is_in_a_shown_folder(self, path: Path) -> bool:
+        system = (*SYSTEM, "/etc/alternatives")
+        return any(str(folder) in system or self.readable.get(str(folder)) == folder for folder in path.parents)
+
+    def argv(self, *command: str, info: int | None = None) -> list[str]:
+        """Start this with `environment()`, so that no variable of the host's is in any process inside.
+
+        `info` is an open file, to which bubblewrap writes the id of the first process, as JSON.
+        """
         size = ["--size", str(self.tmp_mb << 20)] if self.tmp_mb and _supports("--size") else []
         words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"]
         words += ["--cap-drop", "ALL", "--hostname", "sandbox", "--new-session", "--die-with-parent"]
+        words += [] if info is None else ["--info-fd", str(info)]
         words += [*_system(), "--proc", "/proc", "--dev", "/dev"]
         for folder in self.temporary:
             words += [*size, "--tmpfs", folder]
         if self.network:
             words += ["--share-net", *(word for name in _ETC_FOR_NETWORK for word in ("--ro-bind-try", name, name))]
         for inside, outside in sorted(self.readable.items()):
-            words += ["--ro-bind", str(outside), inside]
+            # What is there already may be a link, and nothing can be mounted on one.
+            if inside != str(outside) or not self._is_in_a_shown_folder(outside):
+                words += ["--ro-bind", str(outside), inside]
+        for inside, target in self.links.items():
+            if inside not in self.readable and not self._is_in_a_shown_folder(Path(inside)):
+                words += ["--symlink", str(target), inside]
         for inside, outside in self.writable.items():
             words += ["--bind", str(outside), inside]
         for inside, outside in self.overlaid.items():

@@ -5,6 +5,7 @@
 # Each command gets a pipe of its own, so that children that outlive it cannot write into later replies.
 start() { # MARK SECONDS SET-UP COMMAND
     patience=$(($2 + idle_limit))
+    before_command
     exec 3< <(supervise "$@")
     job=$! missing=
     relay
@@ -14,7 +15,7 @@ supervise() {
     trap 'kill -9 -- "-$leader"' USR1
     printf %s "$1"
     set -m
-    (cd -- "$workdir"; eval "$3"; exec -a bash "$BASH" -c -- "$4") 2>&1 &
+    (confine; cd -- "$workdir"; eval "$3"; exec -a bash "$BASH" -c -- "$4") 2>&1 &
     leader=$!
     set +m
     # The trap cuts a wait short.
@@ -44,7 +45,7 @@ check() { # MARK
 settle() {
     if kill -9 "$relay"; then
         wait "$relay"
-        cat <&3 >/dev/null &
+        if within_limits; then cat <&3 >/dev/null & fi
     fi
     exec 3<&-
 } 2>/dev/null
@@ -71,7 +72,11 @@ save() {
 }
 
 # For the set-up script to redefine.
+before_command() { :; }
+confine() { :; }
 clean_up() { :; }
+last_words() { :; }
+within_limits() { :; }
 
 finish() {
     trap '' USR1
@@ -82,5 +87,5 @@ finish() {
 
 idle_limit=21600
 patience=$idle_limit
-trap finish EXIT
+trap 'last_words; finish' EXIT
 while LC_ALL=C IFS= read -r -d '' -t "$patience" request; do eval "$request"; done

@@ -11,13 +11,14 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from patchjudge.checkout.contents import NO_CONVERSION, Contents, is_plain, private_attributes
-from patchjudge.checkout.source import NO_USER_CONFIG, OBJECT_VARIABLES, CheckoutError, Source, public
+from patchjudge.checkout.source import NO_USER_CONFIG, OBJECT_VARIABLES, CheckoutError, Source
 from patchjudge.records.base import digest
 from patchjudge.records.errors import PatchJudgeError, SandboxError, TaskError
 from patchjudge.records.settings.environment import EnvironmentSettings
 from patchjudge.records.shell import GIT_HOOK_VARIABLES
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import cache_root, cached, locked, remove
+from patchjudge.util.redact import redact
 
 FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -85,7 +86,7 @@ def locate(task: Task, settings: EnvironmentSettings, fetched: set[str] | None =
         source = next(clones, None) or _mirror(_url(task.repo), revision, settings, fetched)
     if commit := _resolve(source, revision):
         return source, commit
-    lack = f"{task.instance_id}: {public(task.repo)} has no commit {revision!r}"
+    lack = f"{task.instance_id}: {redact(task.repo)} has no commit {revision!r}"
     if _git(source, "rev-parse", "--is-shallow-repository").strip() == "true":
         raise CheckoutError(f"{lack}, and is a shallow clone; run `git fetch --unshallow` there")
     raise TaskError(f"{lack}; correct `base_commit`")
@@ -150,7 +151,7 @@ class _Remote:
         # The URL is not the user's own, so Git must not take it for a folder on this machine.
         source = next(clones, None) or _mirror(url, commit, self.settings, env={"GIT_PROTOCOL_FROM_USER": "0"})
         if not _resolve(source, commit):
-            raise CheckoutError(f"the submodule {public(url)} has no commit {commit[:12]}; push it there")
+            raise CheckoutError(f"the submodule {redact(url)} has no commit {commit[:12]}; push it there")
         return source, _Remote(url, self.settings)
 
     def large_file(self, pointer: bytes) -> bytes:
@@ -159,7 +160,7 @@ class _Remote:
         try:
             content = _git(mirror, *settings, "lfs", "smudge", stdin=pointer.decode(), env={"GIT_LFS_SKIP_SMUDGE": "0"})
         except TaskError as error:
-            raise CheckoutError(f"cannot fetch a Git LFS file from {public(self.url)}: {public(str(error))}") from None
+            raise CheckoutError(f"cannot fetch a Git LFS file from {redact(self.url)}: {redact(str(error))}") from None
         return os.fsencode(content)
 
 
@@ -205,7 +206,7 @@ def _mirror(
             )
         except (PatchJudgeError, subprocess.TimeoutExpired) as error:
             raise SandboxError(
-                f"cannot fetch {public(url)}: {public(str(error))}. Offline, set `clones` to a folder of local clones"
+                f"cannot fetch {redact(url)}: {redact(str(error))}. Offline, set `clones` to a folder of local clones"
             ) from None
         _git(mirror, "symbolic-ref", "HEAD", "refs/default")
         if FULL_HASH.fullmatch(revision) and not _resolve(mirror, revision):

@@ -17,6 +17,7 @@ from patchjudge.records.task import Task
 from patchjudge.sandbox.channel import Channel, exports
 from patchjudge.sandbox.clones import base_repository
 from patchjudge.sandbox.engine import Engine
+from patchjudge.sandbox.limits import ContainerWatch
 from patchjudge.sandbox.owner import own_label
 from patchjudge.sandbox.protocol import Environment, Sandbox
 from patchjudge.sandbox.variables import import_from, passed_on
@@ -95,32 +96,36 @@ class ContainerEnvironment(Environment):
 
     def _commit(self, setup: str, prepare: Callable[[Shell], object]) -> str:
         name = _new_name()
-        with self._start(name, setup) as sandbox:
+        with self._start(name, setup, watched=False) as sandbox:
             prepare(sandbox)
             sandbox.run(f"rm -rf {shlex.quote(sandbox.scratch)}")
             # The image inherits the container's label.
             quiet = ["--quiet"] if self._engine.name == "podman" else []
             return self._engine("commit", "--pause=false", *quiet, name).split()[-1]
 
-    def _start(self, name: str, setup: str, *, network: bool = False) -> Channel:
+    def _start(self, name: str, setup: str, *, network: bool = False, watched: bool = True) -> Channel:
+        """Only PatchJudge's own preparation is not `watched`: a repository may be larger than the limit on files."""
         engine, settings = self._engine, self._settings
         argv = [
             *(engine.name, "run", "--interactive", "--rm", "--pull=never", "--log-driver=none", "--no-healthcheck"),
             *(f"--name={name}", f"--label={own_label(engine)}", "--user=0", "--workdir=/"),
             *([] if network else ["--network=none"]),
-            *(["--http-proxy=false"] if engine.name == "podman" else []),
+            *(["--http-proxy=false", "--pid=private"] if engine.name == "podman" else []),
             *("--security-opt=no-new-privileges", "--cap-drop=NET_RAW", "--cap-drop=MKNOD"),
             *(f"--memory={settings.memory_mb}m", f"--memory-swap={settings.memory_mb}m"),
             *(f"--pids-limit={settings.max_processes}", "--entrypoint=bash", self._image),
         ]
+        limits = f"limit {settings.memory_mb}" if watched else "ulimit -c 0"
         return Channel(
             argv,
             settings,
             workdir=WORKDIR,
             scratch=SCRATCH,
             writable=["/"],
-            setup=f"ulimit -c 0\n[ -d {WORKDIR} ] || mkdir {WORKDIR}\n{setup}\n{exports(passed_on(settings))}",
+            setup=f"{limits}\n[ -d {WORKDIR} ] || mkdir {WORKDIR}\n{setup}\n{exports(passed_on(settings))}",
             ended=lambda well: None if well else engine.remove(name),
+            watch=ContainerWatch(engine, name, settings) if watched else None,
+            in_control_group=watched,
         )
 
 

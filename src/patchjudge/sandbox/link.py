@@ -18,7 +18,7 @@ _EXIT_SECONDS = 10
 class Link:
     """Every transfer raises EOFError or OSError once the other end is gone."""
 
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None) -> None:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str] | None, files: Sequence[int] = ()) -> None:
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - `end` closes it
         self._early = b""
         try:
@@ -29,6 +29,7 @@ class Link:
                 stdout=subprocess.PIPE,
                 stderr=self._complaints,
                 env=env,
+                pass_fds=files,
                 start_new_session=True,
             )
         except OSError as error:
@@ -37,6 +38,10 @@ class Link:
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
         os.set_blocking(self._input.fileno(), False)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
 
     def send(self, data: bytes) -> None:
         """Keeps reading meanwhile, or each end could wait for the other."""
@@ -67,12 +72,12 @@ class Link:
             return data
         raise EOFError("it was killed, or ran out of memory")
 
-    def end(self) -> tuple[bool, str]:
+    def end(self, *, at_once: bool = False) -> tuple[bool, str]:
         """Hang up. Returns whether the process ended well by itself, and what it printed as errors."""
         self._input.close()
         self._output.close()
         try:
-            self._process.wait(_EXIT_SECONDS)
+            self._process.wait(0 if at_once else _EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)

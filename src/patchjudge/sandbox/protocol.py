@@ -12,6 +12,9 @@ class Sandbox(Shell, Protocol):
     writable: tuple[str, ...]
     """The private folders that commands can change, one for each mount, in the same order for a whole environment."""
 
+    exceeded: str | None = None
+    """The latest limit that it went over, in a sentence. Its processes were killed then, background ones too."""
+
     def query(self, script: str, *, max_output: int | None = None) -> Completed:
         """A cheaper `run` for PatchJudge's own scripts, which end soon and leave no children."""
 
@@ -35,6 +38,10 @@ class Environment(Protocol):
 
     def open(self, *, network: bool = False) -> Sandbox:
         """A fresh sandbox, with the task's own tools first on its PATH. Any thread may call this."""
+
+    def for_agent(self, command: str | None) -> "Environment":
+        """The same, with this machine's programs that an agent's command runs, if this kind shows any."""
+        return self
 
     def derive(self, prepare: Callable[[Shell], object]) -> "Environment | None":
         """An environment that starts from the files that `prepare` leaves. None if this kind cannot save them."""

@@ -14,7 +14,7 @@ class Reply:
         self.started = False
         self._unread = b""
         self._head, self._tail = bytearray(), bytearray()
-        self._size = 0
+        self.size = 0
 
     def feed(self, chunk: bytes) -> None:
         data = self._unread + chunk
@@ -31,8 +31,14 @@ class Reply:
                 self.status = int(status)
         self._unread = data
 
+    def cut_short(self, status: int) -> None:
+        """End it with what has come so far."""
+        if self.started:
+            self._keep(self._unread.partition(self._mark)[0])
+        self.status = status
+
     def _keep(self, data: bytes) -> None:
-        self._size += len(data)
+        self.size += len(data)
         room = self._cap // 2 - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
@@ -41,4 +47,4 @@ class Reply:
     def completed(self, *, timed_out: bool) -> Completed:
         assert self.status is not None
         output = bytes(self._head + self._tail)
-        return Completed(self.status, output, timed_out, omitted=self._size - len(output))
+        return Completed(self.status, output, timed_out, omitted=self.size - len(output))
