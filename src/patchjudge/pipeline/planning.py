@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from patchjudge.llm.keys import redact_url
 from patchjudge.pipeline.pinning import Pins
 from patchjudge.records.attempt import AttemptId, Prediction
 from patchjudge.records.base import digest
@@ -13,6 +12,7 @@ from patchjudge.records.run import Planned
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.store.writer import Writer
+from patchjudge.util.redact import redact_url
 
 _SHOWN = 5
 
