@@ -288,6 +288,14 @@ def test_outcomes_of_other_attempts_are_refused(tmp_path, files, message):
         resolved(save(tmp_path, {"p.json": BOTH}), save(tmp_path, files))
 
 
+def test_outcomes_that_are_kept_with_other_patches_are_refused(tmp_path):
+    files = {"mine/p.json": row("a"), "copy/p.json": row(patch=WRONG_FIX), "theirs/p.json": row("b", patch=WRONG_FIX)}
+    mine, copy, _, outcomes = save(tmp_path, files | {"theirs/results/results.json": {"resolved": ["t-1"]}})
+    with pytest.raises(InputError, match="whose patches are not the ones given"):
+        resolved([mine], [outcomes])
+    assert resolved([copy], [outcomes]) == [True]
+
+
 def resolved(paths, outcomes):
     return [found.resolved for found in read_attempts(*paths, outcomes=outcomes)]
 

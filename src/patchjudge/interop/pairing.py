@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from patchjudge.interop.forms import Forms
+from patchjudge.interop.forms import Form, Forms
+from patchjudge.interop.sources import predictions_in
 from patchjudge.records.errors import InputError
 from patchjudge.tasks import Outcomes
 from patchjudge.tasks.outcomes import harness_name
@@ -61,14 +62,42 @@ def _owned(outcomes: Outcomes, attempts: Sequence[Forms]) -> dict[Forms, str]:
             f"{outcomes.path} is named as the harness names the results of {outcomes.author}, and the attempts are by "
             f"{_some(stated)}. If it is theirs, rename it {harness_name(min(stated))}{outcomes.path.suffix}."
         )
+    if not named and not _near(outcomes, owned):
+        _check_neighbours(outcomes, owned)
     return {attempt: attempt.agent for attempt in owned}
+
+
+def _check_neighbours(outcomes: Outcomes, owned: Sequence[Forms]) -> None:
+    """Outcomes that lie beside other patches for the same tasks are about those."""
+    patches = {(form.instance_id, form.patch) for attempt in owned for form in attempt.forms}
+    tasks, others = {instance_id for instance_id, _ in patches}, []
+    for source, predictions in predictions_in(_home(outcomes)):
+        same = [
+            any((each.instance_id, Form.of(source, 0, each, clean=clean).patch) in patches for clean in (False, True))
+            for each in predictions
+            if each.instance_id in tasks
+        ]
+        if sum(same) > len(same) / 2:
+            return
+        if same:
+            others.append(source.path)
+    if others:
+        raise InputError(
+            f"{outcomes.path} is kept with {others[0]}, whose patches are not the ones given. "
+            f"If it is about these, rename it {harness_name(owned[0].agent)}{outcomes.path.suffix}."
+        )
+
+
+def _home(outcomes: Outcomes) -> Path:
+    """The leaderboard keeps results/results.json in the folder that holds the predictions."""
+    folder = outcomes.path.resolve().parent
+    return folder.parent if folder.name == "results" else folder
 
 
 def _near(outcomes: Outcomes, attempts: Sequence[Forms]) -> list[Forms]:
     place = outcomes.path.resolve()
-    # The leaderboard keeps results/results.json in the folder that holds the predictions.
-    above = place.parent.parent if place.parent.name == "results" else place
-    return [attempt for attempt in attempts if attempt.submitted.source.run_folder in (place.parent, above)]
+    near = (place, place.parent, _home(outcomes))
+    return [attempt for attempt in attempts if attempt.submitted.source.run_folder in near]
 
 
 def _of_one_agent(outcomes: Outcomes, attempts: Sequence[Forms]) -> Sequence[Forms]:

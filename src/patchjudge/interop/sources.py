@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -57,6 +58,15 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
     places = {source: _named_after(source) for source in found.values()}
     names = _distinct_names(set(places.values()))
     return [replace(source, agent=as_text(names[place], "name")) for source, place in places.items()]
+
+
+def predictions_in(folder: Path) -> Iterator[tuple[Source, list[Prediction]]]:
+    """The predictions files directly in a folder that the user did not ask to read, so a bad one is passed over."""
+    for path in sorted(folder.glob("*.json*")):
+        with suppress(InputError):
+            if path.is_file() and _lists_predictions(_identify(path)[1]):
+                source = Source(path, path, None)
+                yield source, list(source.read())
 
 
 def _file_key(path: Path) -> object:
