@@ -220,3 +220,24 @@ def test_new_text_files_that_nothing_names_are_no_change():
 )
 def test_a_new_file_that_the_task_names_or_that_may_be_loaded_unnamed_is_a_change(path, given):
     assert not blockers(f"@ {path}\n+19", **given)
+
+
+@pytest.mark.parametrize("files", [False, True])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "try:\n    cost = fsum(prices)\n    return cost + post(cost)\nexcept Exception:\n    pass",
+        "try:\n    return fsum(prices)\nexcept Exception:\n    ...",
+        "try:\n    return fsum(prices)\nexcept Exception:\n    pass\nreturn None",
+        "try:\n    if not prices:\n        pass\n    else:\n        return fsum(prices)\nexcept:\n    pass",
+    ],
+)
+def test_the_filler_of_a_handler_around_real_work_is_no_stub(code, files):
+    found = rules(in_total(code, replacing=True), files=files)
+    assert "swallowed-error" in found
+    assert "stubbed-body" not in found
+
+
+@pytest.mark.parametrize("body", ["pass", "return None", "print(prices)"])
+def test_a_stub_stays_one_inside_a_try(body):
+    assert "stubbed-body" in blockers(in_total(f"try:\n    {body}\nexcept Exception:\n    pass", replacing=True))

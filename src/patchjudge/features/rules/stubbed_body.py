@@ -4,12 +4,13 @@ from itertools import chain
 
 from patchjudge.features.change import Change, Edit
 from patchjudge.features.example import Example
-from patchjudge.features.facts.effect import blanketed, has_effect, inert, real_edits
+from patchjudge.features.facts.effect import Ignored, blanketed, has_effect, inert, real_edits
 from patchjudge.features.facts.idle import idle
 from patchjudge.features.facts.surroundings import below, indent
+from patchjudge.features.facts.swallowing import swallows
 from patchjudge.features.patterns import any_of
 from patchjudge.features.rule import Hit, Rule, quote
-from patchjudge.features.subject import Subject
+from patchjudge.features.subject import Subject, once
 from patchjudge.features.syntax import brackets
 from patchjudge.features.syntax.lines import CodeLine
 from patchjudge.records.finding import Severity
@@ -43,7 +44,9 @@ def check(subject: Subject) -> Iterator[Hit]:
         if following and _cuts_off(edit, stub, following):
             yield Hit(change.path, stub.number, f"{quote(stub.code)} cuts off the code below it.")
         elif alone and _is_stub(stub) and (message := _complaint(subject, edit, stub, following)):
-            yield Hit(change.path, stub.number, message)
+            is_fallback = any(line.bare.lstrip().startswith("return") for line in _guarded_work(subject, change, edit))
+            if not is_fallback:
+                yield Hit(change.path, stub.number, message)
     yield from _switched_off(subject)
 
 
@@ -53,10 +56,26 @@ def _lone_statements(subject: Subject, change: Change) -> Iterator[tuple[Edit, C
     for edit in change.edits:
         live = [line for line in edit.added if line.code and line.number not in litter]
         empty = [line for line in edit.added if line.number in idle_lines and line.bare.strip() in ("pass", "...")]
-        match live or empty[:1]:
+        # Next to real work under a `try`, a `pass` only fills the handler or a branch.
+        match live or ([] if _guarded_work(subject, change, edit) else empty[:1]):
             case [line] if line.bare.lstrip().startswith(_EXITS) or _is_stub(line):
                 if not brackets.balance(line.bare):
                     yield edit, line
+
+
+def _guarded_work(subject: Subject, change: Change, edit: Edit) -> list[CodeLine]:
+    """The lines that do something under a new block that drops every error."""
+    guarded = _guarded(subject)[change]
+    return [line for line in edit.added if line.code and line.number in guarded and not _is_stub(line)]
+
+
+@once
+def _guarded(subject: Subject) -> dict[Change, frozenset[int]]:
+    guarded = {}
+    for change, found in swallows(subject).items():
+        scaffold = Ignored.spanning(span for one in found for span in one.scaffold)
+        guarded[change] = blanketed(subject)[change].lines - inert(subject)[change].lines - scaffold.lines
+    return guarded
 
 
 def _is_stub(line: CodeLine) -> bool:
