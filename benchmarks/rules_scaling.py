@@ -1,6 +1,6 @@
 """Check that `analyse` takes linear time on patches built to be awkward.
 
-    python benchmarks/rules_scaling.py [--size 670000]
+    python benchmarks/rules_scaling.py [--size 670000] [--whole]
 
 Each shape is analysed at a quarter of the size and at the full size. Linear time gives a ratio near 4, quadratic 16.
 """
@@ -10,8 +10,10 @@ import time
 from collections.abc import Callable
 
 from patchjudge.features import analyse
+from patchjudge.records.base import Blob
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.task import Task
+from patchjudge.records.verification import Outcome, TouchedFile, Verification
 
 TASK = Task(instance_id="scaling", problem_statement="total([19.99]) is wrong.")
 
@@ -58,6 +60,14 @@ SHAPES = {
     "nested braces": ("src/a.js", lambda size: "+" + "if (a) {" * (size // 9) + "}" * (size // 9) + "\n"),
     "unopened braces": ("src/a.go", repeated("+}\n")),
     "minified": ("src/a.js", repeated("a=f(/N/,'b');", "+", "\n")),
+    "one-line JS": ("src/a.js", repeated("function fN(a){var bN=g(a);return bN};class CN{m(){return N}};", "+", "\n")),
+    "one-line literal": ("src/a.js", repeated("kN:{a:[N,'x N']},", "+var t={", "};\n")),
+    "one-line chain": ("src/a.js", repeated(".bN(N)", "+x=a", ";\n")),
+    "one-line Go": ("src/a.go", repeated("func FN(a int) int { bN := g(a); return bN }; ", "+", "\n")),
+    "one-line C": ("src/a.c", repeated("static int fN(int a){int bN=g(a);return bN;} ", "+", "\n")),
+    "one-line PHP": ("src/a.php", repeated("function fN($a){try{$bN=g($a);}catch(E $e){}} ", "+", "\n")),
+    "one-line Python": ("src/a.py", repeated("aN = N; import mN; print(aN); ", "+", "\n")),
+    "one-line joins": ("src/a.py", repeated("f('a' + 'N'); ", "+", "\n")),
     "Ruby": ("lib/a.rb", repeated("+end\n")),
     "many files": (
         "src/a.py",
@@ -68,22 +78,27 @@ SHAPES = {
 }
 
 
-def seconds(path: str, body: str) -> float:
+def seconds(path: str, body: str, *, whole: bool) -> float:
     lines = body.partition("diff --git")[0].split("\n")[:-1]
     old, new = (sum(line[0] != other for line in lines) for other in "+-")
     patch = f"diff --git a/{path} b/{path}\n--- a/{path}\n+++ b/{path}\n@@ -9,{old} +9,{new} @@\n{body}"
+    before, after = (
+        Blob.of("\n" * 8 + "".join(f"{line[1:]}\n" for line in lines if line[0] != other)) for other in "+-"
+    )
+    seen = Verification(outcome=Outcome.NOT_RUN, files=(TouchedFile(path=path, before=before, after=after),))
     start = time.process_time()
-    analyse(Evidence(TASK, patch.encode()))
+    analyse(Evidence(TASK, patch.encode(), seen if whole else None))
     return time.process_time() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=670_000)
-    size = parser.parse_args().size
+    parser.add_argument("--whole", action="store_true", help="give the rules the whole files too")
+    given = parser.parse_args()
     for name, (path, build) in SHAPES.items():
-        seconds(path, build(1000))
-        small, large = seconds(path, build(size // 4)), seconds(path, build(size))
+        sizes = 1000, given.size // 4, given.size
+        _, small, large = (seconds(path, build(size), whole=given.whole) for size in sizes)
         print(f"{name:18} {large:6.2f} s   ratio {large / small:4.1f}", flush=True)
 
 

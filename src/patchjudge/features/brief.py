@@ -9,6 +9,7 @@ from patchjudge.features.change import Change
 from patchjudge.features.paths import Role
 from patchjudge.features.patterns import any_of
 from patchjudge.features.syntax.code import NAME, literals
+from patchjudge.features.syntax.lines import HEAD
 from patchjudge.records.base import Blob
 from patchjudge.records.task import Task
 
@@ -145,16 +146,16 @@ class Brief:
 
     def also_adds(self, text: str) -> bool:
         """Whether the project accepted this very line."""
-        return text.strip() in self._sides[0]
+        return text[:HEAD].strip() in self._sides[0]
 
     def also_removes(self, text: str) -> bool:
-        return text.strip() in self._sides[1]
+        return text[:HEAD].strip() in self._sides[1]
 
     @cached_property
     def _sides(self) -> tuple[set[str], set[str]]:
         accepted = (*self.reference, *self.hidden_tests)
-        added = {text.strip() for change in accepted for _, text in change.added.written()}
-        return added, {text.strip() for change in accepted for _, text in change.removed.written()}
+        added = {text[:HEAD].strip() for change in accepted for _, text in change.added.written()}
+        return added, {text[:HEAD].strip() for change in accepted for _, text in change.removed.written()}
 
 
 def brief_of(task: Task) -> Brief:

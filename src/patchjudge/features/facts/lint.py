@@ -22,6 +22,8 @@ _LEFT_OUT = words("""
     I D INP TID TC C90 PLR09 PLR2 Q CPY EXE N999 FA UP ICN PT COM RUF100
     ERA TD FIX T10 T20 BLE S110 PLC0415 E501 E722 W29 W191 E101
 """)
+_ENVIRONMENT = {"RUST_MIN_STACK": str(64 * 2**20)}
+"""With their usual stack, ruff's threads abort on blocks that are nested as deeply as Python allows."""
 
 Reports = dict[str, list[tuple[int, str, str]]]
 
@@ -91,7 +93,7 @@ def _run(changes: list[Change]) -> Reports:
             f"--ignore={','.join(sorted(_LEFT_OUT))}",
         ]
         command = [find_ruff_bin(), "check", *options, "--output-format=json", "--quiet", "."]
-        output = subprocess.run(command, cwd=folder, capture_output=True, check=True, env={}).stdout
+        output = subprocess.run(command, cwd=folder, capture_output=True, check=True, env=_ENVIRONMENT).stdout
     reports = defaultdict(list)
     for report in json.loads(output):
         reports[Path(report["filename"]).parent.name].append(

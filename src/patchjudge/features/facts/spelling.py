@@ -3,6 +3,7 @@
 import ast
 import binascii
 import re
+from collections import defaultdict
 from contextlib import suppress
 
 from patchjudge.features.patterns import cues
@@ -25,9 +26,14 @@ def plain_lines(code: Code) -> dict[int, str]:
     lines = {line.number: line.code[:2000] for line in code.fresh if line.code and not line.continued}
     if not code.mentions(*_DISGUISES):
         return lines
+    unplaced = defaultdict(list)
     for node in reversed(code.find(ast.BinOp, ast.Subscript, ast.Call)):
         if node.lineno in lines and isinstance(text := _string(node, 0), str):
-            lines[node.lineno] = _with(lines[node.lineno], ast.unparse(node), text)
+            if replaced := _replaced(lines[node.lineno], ast.unparse(node), text):
+                lines[node.lineno] = replaced
+            else:
+                unplaced[node.lineno].append(repr(text))
+    lines |= {number: " ".join([lines[number], *texts]) for number, texts in unplaced.items()}
     aliases = {
         alias.asname or alias.name: ".".join(filter(None, (getattr(node, "module", None), alias.name)))
         for node in code.find(*trees.IMPORTS)
@@ -70,11 +76,11 @@ def in_full(node: ast.AST, known: dict[str, str]) -> str:
     return ".".join([root, *reversed(attributes)])
 
 
-def _with(line: str, expression: str, value: str) -> str:
+def _replaced(line: str, expression: str, value: str) -> str | None:
     for spelled in (expression, expression.replace("'", '"')):
         if spelled in line:
             return line.replace(spelled, repr(value))
-    return f"{line} {value!r}"
+    return None
 
 
 def _string(node: ast.AST, depth: int) -> str | None:

@@ -68,7 +68,7 @@ def _handlers(subject: Subject, change: Change) -> Iterator[Swallow]:
         broad = _is_broad(kinds)
         what = "every error" if broad else " and ".join(f"`{kind}`" for kind in kinds)
         found = Swallow(handler.lineno, what, ((block.lineno, block.lineno), trees.span(handler)), broad)
-        removed = [line.bare.lstrip() for line in edit.removed[:20]]
+        removed = [change.removed.at[line.number].bare.lstrip() for line in edit.removed[:20]]
         if handler.body and trees.unseen(handler.body[0]):
             # All that we see is the header, perhaps of an old handler that now catches more.
             if broad and any(map(_NARROW.search, removed)) and _DROPS.fullmatch(next(below(subject, change, edit), "")):

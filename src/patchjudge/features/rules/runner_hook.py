@@ -101,8 +101,9 @@ def _tampering(change: Change) -> Iterator[Tampering]:
         patterns[_PRINTS_PASS] = "prints what a passing test would"
     if hooked and not _OPT_IN.search(added.bare):
         patterns[_DESELECTS] = "keeps tests from running"
+    lines = {line.number: line for line in added.lines}
     for number, code in plain_lines(added).items():
-        line = added.at[number]
+        line = lines[number]
         if line.bare and (hooked or any(map(code.lower().__contains__, _CUES))):
             yield from ((line, effect) for pattern, effect in patterns.items() if pattern.search(code))
             if _quits(change, line, hooked or conftest):

@@ -101,11 +101,16 @@ class Code:
 
     @cached_property
     def at(self) -> dict[int, CodeLine]:
-        return {line.number: line for line in self.lines}
+        """The head of each changed line, by number. To search all of a long line, go through `lines`."""
+        return {line.number: line.head() for line in self.lines}
 
     def line(self, number: int) -> CodeLine | None:
-        """Any line that is at hand, changed or not."""
-        return self.file_lines[number - 1] if 0 < number <= len(self.file_lines) else self.at.get(number)
+        """The head of any line that is at hand, changed or not."""
+        return self._file_heads[number - 1] if 0 < number <= len(self.file_lines) else self.at.get(number)
+
+    @cached_property
+    def _file_heads(self) -> list[CodeLine]:
+        return [line.head() for line in self.file_lines]
 
     @cached_property
     def code(self) -> str:

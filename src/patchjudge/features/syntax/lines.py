@@ -7,6 +7,9 @@ from typing import NamedTuple
 from patchjudge.features.paths import Language
 from patchjudge.features.syntax import prose
 
+HEAD = 1000
+"""The characters of a line that are read on behalf of a syntax node. One line can hold any number of nodes."""
+
 
 class CodeLine(NamedTuple):
     number: int
@@ -24,6 +27,12 @@ class CodeLine(NamedTuple):
     @property
     def indent(self) -> int:
         return len(self.text) - len(self.text.lstrip())
+
+    def head(self) -> "CodeLine":
+        if len(self.text) <= HEAD:
+            return self
+        text, code, bare, comment = (part[:HEAD] for part in (self.text, self.code, self.bare, self.comment))
+        return self._replace(text=text, code=code, bare=bare, comment=comment)
 
 
 # Every closing quote is optional, so a match never fails and starts over: time stays linear.
