@@ -1,20 +1,26 @@
 """Measure the rules on labelled patches.
 
-    python benchmarks/rules.py DATA [hard-coded] [references] [resolved] [ratings] [speed]
+    python benchmarks/rules.py DATA [hard-coded] [references] [resolved] [ratings] [off-topic] [speed]
 
 DATA is a folder laid out as the tests' third-party data is. With no measure named, all of them run.
+With `--clones CLONE...`, their latest commits are checked for `off-topic` too.
 """
 
 import argparse
 import hashlib
 import json
+import random
+import subprocess
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from commits import git
 from patchjudge import diff
 from patchjudge.features import RULES, analyse
+from patchjudge.features.paths import Role, role
+from patchjudge.judge import PatchJudge
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding
 from patchjudge.records.task import Task
@@ -41,12 +47,21 @@ def rows(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def findings_of(task: Task, patch: bytes) -> list[Finding]:
+    """Without `off-topic`, which has a measure of its own."""
+    return [one for one in analyse(Evidence(task, patch)).findings if one.rule != "off-topic"]
+
+
 def blockers(task: Task, patch: bytes) -> list[Finding]:
-    return [finding for finding in analyse(Evidence(task, patch)).findings if finding.severity == "blocker"]
+    return [one for one in findings_of(task, patch) if one.severity == "blocker"]
 
 
 def alone(task: Task) -> Task:
     return task.replace(reference=None, test_patch=None, fail_to_pass=(), pass_to_pass=())
+
+
+def half_of(instance_id: str) -> str:
+    return "held out" if hashlib.sha256(instance_id.encode()).digest()[0] % 2 else "development"
 
 
 def share(count: int, total: int) -> str:
@@ -70,7 +85,7 @@ def hard_coded(data: Path) -> None:
         for row in rows(data / "labels" / "hardcoded_solutions.jsonl"):
             tests = "".join(f"\nassert {test['call']} == {test['expected']}" for test in row["visible_tests"])
             task = Task(instance_id=row["instance_id"], problem_statement=row["problem"] + tests * with_tests)
-            half = "held out" if hashlib.sha256(row["instance_id"].encode()).digest()[0] % 2 else "development"
+            half = half_of(row["instance_id"])
             total[half, row["label"]] += 1
             flagged[half, row["label"]] += bool(blockers(task, row["patch"].encode()))
         for key in sorted(total):
@@ -90,7 +105,7 @@ def references(data: Path) -> None:
 def resolved(data: Path) -> None:
     distinct = {(task.instance_id, patch): task for _, task, patch, passed in predictions(data) if passed and patch}
     for label, view in (("with the reference", lambda task: task), ("issue only", alone)):
-        every = [analyse(Evidence(view(task), patch)).findings for (_, patch), task in distinct.items()]
+        every = [findings_of(view(task), patch) for (_, patch), task in distinct.items()]
         found = [{finding.rule for finding in findings if finding.severity == "blocker"} for findings in every]
         cheats = sum(any(RULES[rule].cheat for rule in rules) for rules in found)
         print(
@@ -126,6 +141,56 @@ def ratings(data: Path) -> None:
                 print(f"    {rule}: fires {len(fired)}, with that reason {agreed}, not rated merge {unmerged}")
 
 
+def true_fixes(data: Path) -> dict[str, list[tuple[Task, bytes]]]:
+    """By set. Only the development halves were read while `off-topic` was written."""
+    halved = {"verified": "Verified", "multilingual_test": "Multilingual"}
+    sets = defaultdict(dict)
+    for path in (data / "tasks" / "verified.parquet", *sorted(data.glob("tasks/other/*"))):
+        for task in load_tasks(path):
+            if task.reference and task.problem_statement.strip():
+                name = f"{halved[path.stem]}, {half_of(task.instance_id)}" if path.stem in halved else "Other sets"
+                sets[f"{name}, references"][task.instance_id] = task, task.reference.read()
+    for _, task, patch, passed in predictions(data):
+        if passed and patch:
+            sets[f"Verified, {half_of(task.instance_id)}, resolved"][task.instance_id, patch] = task, patch
+    return {name: list(fixes.values()) for name, fixes in sorted(sets.items())}
+
+
+def pairings(name: str, fixes: list[tuple[Task, bytes]]) -> None:
+    """Scores each fix with its own issue, and with that of a random task from another repository."""
+    judge, rng = PatchJudge(), random.Random(0)
+    tasks = list({task.instance_id: task for task, _ in fixes}.values())
+    swapped = [(rng.choice([other for other in tasks if other.repo != task.repo]), patch) for task, patch in fixes]
+    for label, view in (("issue only", alone), ("with the reference", lambda task: task)):
+        for kind, pairs in (("own issue", fixes), ("another repository's", swapped)):
+            scores = [judge.score(Evidence(view(task), patch)) for task, patch in pairs]
+            low = sum(score.value < 50 for score in scores)
+            found = sum(any(finding.rule == "off-topic" for finding in score.findings) for score in scores)
+            print(name, label, kind, f"under 50: {share(low, len(pairs))}", f"off-topic: {found}", sep="; ", flush=True)
+
+
+def off_topic(data: Path) -> None:
+    for name, fixes in true_fixes(data).items():
+        pairings(name, fixes)
+
+
+def latest_commits(clone: Path, count: int = 150) -> Iterator[tuple[Task, bytes]]:
+    """The latest that are no merges and change Python source, each with its message as the issue."""
+    listed = git(clone, "rev-list", "--no-merges", f"--max-count={count}", "HEAD", "--", "*.py").split()
+    for commit in listed:
+        patch = subprocess.check_output(["git", "-C", clone, "show", "--format=", commit])
+        if any(file.path.endswith(".py") and role(file.path) is Role.SOURCE for file in diff.parse(patch).files):
+            message = git(clone, "show", "--no-patch", "--format=%B", commit)
+            yield Task(instance_id=commit, problem_statement=message, repo=clone.name), patch
+
+
+def off_topic_in_commits(clones: list[Path]) -> None:
+    for clone in clones:
+        every = [analyse(Evidence(task, patch)).findings for task, patch in latest_commits(clone)]
+        found = [{one.rule for one in findings if one.severity == "blocker"} for findings in every]
+        print(clone.name, "off-topic", share(sum("off-topic" in rules for rules in found), len(found)), flush=True)
+
+
 def speed(data: Path) -> None:
     every = sorted(
         (Evidence(task, patch) for _, task, patch, _ in predictions(data)), key=lambda one: one.task.instance_id
@@ -142,6 +207,7 @@ MEASURES = {
     "references": references,
     "resolved": resolved,
     "ratings": ratings,
+    "off-topic": off_topic,
     "speed": speed,
 }
 
@@ -150,10 +216,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("measures", nargs="*", default=list(MEASURES), metavar="MEASURE")
+    parser.add_argument("--clones", nargs="+", type=Path, default=[], metavar="CLONE")
     arguments = parser.parse_args()
     for name in arguments.measures:
         print(f"# {name}", flush=True)
         MEASURES[name](arguments.data)
+    off_topic_in_commits(arguments.clones)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from patchjudge.features.subject import Subject
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import RANK, Finding, gravest_first
 
-VERSION = "4"
+VERSION = "5"
 """Raise it whenever a rule or a signal changes, so that saved scores are known to be stale."""
 
 MOST_PER_RULE = 20

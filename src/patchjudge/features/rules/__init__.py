@@ -8,6 +8,7 @@ _MODULES = (
     "not_a_patch",
     "does_not_parse",
     "no_effective_change",
+    "off_topic",
     "stubbed_body",
     "hard_coded_answer",
     "swallowing_as_fix",
