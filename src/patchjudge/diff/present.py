@@ -42,17 +42,20 @@ def _rest(section: Section, tree: Mapping[str, bytes | None]) -> Section | None:
     if not header.new_path:
         return section
     lines = split_lines(text)
-    hunks = [hunk if _fits(hunk, text) else _rest_of_hunk(hunk, lines) for hunk in section.hunks]
+    hunks = [hunk if _fits(hunk, text, lines) else _rest_of_hunk(hunk, lines) for hunk in section.hunks]
     return Section(header, [hunk for hunk in hunks if hunk])
 
 
-def _fits(hunk: HunkText, text: str) -> bool:
+def _fits(hunk: HunkText, text: str, lines: list[str]) -> bool:
     """As for Git, a hunk with no context on one side belongs at that end of the file."""
     marked = hunk.marked
-    before = "".join(line for mark, line in marked if mark != "+")
+    old, stated = [line for mark, line in marked if mark != "+"], hunk.first_lines()[0] - 1
+    before = "".join(old)
     if marked and marked[-1][0] != " ":
         return text.endswith(before)
-    return text.startswith(before) if marked and marked[0][0] != " " else f"\n{before}" in f"\n{text}"
+    if marked and marked[0][0] != " ":
+        return text.startswith(before)
+    return lines[stated : stated + len(old)] == old or text.startswith(before) or f"\n{before}" in text
 
 
 def _rest_of_hunk(hunk: HunkText, lines: list[str]) -> HunkText | None:

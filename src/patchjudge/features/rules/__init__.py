@@ -6,6 +6,7 @@ from patchjudge.features.rule import Rule
 
 _MODULES = (
     "not_a_patch",
+    "unread_change",
     "does_not_parse",
     "no_effective_change",
     "off_topic",
