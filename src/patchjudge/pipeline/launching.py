@@ -11,10 +11,12 @@ from patchjudge.pipeline.backlog import Backlog
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.flow import Watcher, finish
 from patchjudge.pipeline.judging import open_judge
+from patchjudge.pipeline.namesakes import admit
 from patchjudge.pipeline.planning import Plan, who
 from patchjudge.pipeline.upkeep import free_finished
 from patchjudge.pipeline.withholding import still_withheld, withhold
-from patchjudge.plugins import locate
+from patchjudge.plugins import locate, read_small
+from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
 from patchjudge.records.run import Command, Launch
 from patchjudge.records.settings import Settings
@@ -36,6 +38,7 @@ def launch(
     if crew.settings.cluster:
         _check_cluster(hidden)
     waiting = Backlog(run).waiting() if run.launches else {}
+    prompts = crew.settings.agent_prompts
     record = Launch(
         command=command,
         settings=crew.settings.replace(**hidden, **_absolute(crew.settings), scorers=specs),
@@ -45,12 +48,13 @@ def launch(
         found_waiting=Counter(waiting.values()),
         scorers=tuple(crew.scorers),
         afresh=tuple(afresh),
+        prompts=digest(read_small(prompts)) if crew.agent and crew.settings.model and prompts else "",
     )
     plan = plan or Plan()
     if waiting and command != "rescore":
         replanned = {planned.id for planned in plan.attempts}
         _check_agent(run, record, crew, {id.agent for id in waiting.keys() - replanned if waiting[id] == "attempt"})
-    run.begin(record, plan.attempts, plan.published)
+    run.begin(record, admit(run, record, plan.attempts), plan.published)
     sandbox.sweep()
     finish(run, [planned.id for planned in plan.attempts] or run.plan, crew, judge, watcher)
     if not crew.settings.keep_checkpoints:
