@@ -161,3 +161,11 @@ def test_an_agent_that_is_stopped_while_its_patch_is_past_the_limit_may_go_on(ri
     monkeypatch.setattr("patchjudge.diff.capture.MAX_PATCH", 10)
     attempt = rig.attempt(stopped)
     assert (attempt.patch, attempt.failure.kind) == (None, "halted")
+
+
+def test_a_passed_value_that_is_no_secret_stays_in_the_patch(rig, monkeypatch):
+    variables = {"TZ": "America/New_York", "CI": "true", "DB_PASSWORD": "double"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    attempt = rig.attempt(agent_command='echo "$TZ $CI $DB_PASSWORD" >new.txt', agent_env=list(variables))
+    assert attempt.patch.read().endswith(b"+America/New_York true double\n")

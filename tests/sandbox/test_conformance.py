@@ -228,3 +228,10 @@ def test_a_query_starts_in_the_repository_and_leaves_nothing_behind(box):
     done = box.query("cat calc.py; cat; export LEFT=1; cd /; echo oops >&2; exit 3")
     assert (done.exit_code, done.output) == (3, f"{BUGGY}oops\n".encode())
     assert box.query("echo $LEFT$PWD").output == f"{box.workdir}\n".encode()
+
+
+def test_no_part_of_a_passed_value_is_left_where_output_is_cut(environment, monkeypatch):
+    monkeypatch.setenv("SHARED_ON_PURPOSE", "q7Zrw9Lx4Kd0PmT2")
+    with environment.open() as sandbox:
+        done = sandbox.run("echo a q7Zrw9Lx4Kd0PmT2 q7Zrw9Lx4Kd0PmT2 z", max_output=20)
+    assert done.output == b"a *************** z\n"

@@ -76,7 +76,12 @@ def start_script(service: Service) -> str:
 def await_start(sandbox: Sandbox, tag: Tag, service: Service, others: set[int]) -> str | None:
     """Why it did not come back, if it did not. `others` are the processes that ran before it was started."""
     deadline = time.monotonic() + START_SECONDS
-    while processes := [process for process in settled(sandbox, tag) if process.id not in others]:
+
+    def started() -> list[Process]:
+        return [process for process in settled(sandbox, tag) if process.id not in others]
+
+    # A process has no command line at the moment when it turns into another program, so one look can miss it.
+    while processes := started() or started():
         closed = set(service.ports).difference(*(process.ports for process in processes))
         if not closed:
             return None
