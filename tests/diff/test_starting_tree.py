@@ -14,7 +14,8 @@ from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, TouchedFile, Verification
 from patchjudge.sandbox import environment_for
 from support.repos import BUGGY, FIX, FIXED, commit, git, patch
-from support.sandboxes import settings_for
+from support.sandboxes import settings_for, task_for
+from support.verifying import official, verifying
 
 TOX = "[tox]\n\n[testenv]\ndeps = nose\ncommands =\n    pytest {posargs}\n\n[flake8]\nmax-line-length = 99\n"
 IN_IMAGE = TOX.replace("pytest", "pytest -rA")
@@ -122,3 +123,17 @@ def test_a_repository_that_has_an_edit_is_judged_without_it(tmp_path):
     assert (repeating.outcome, repeating.score.value) == (Outcome.NOT_RUN, plain.score.value)
     assert [file.path for file in net_change(repeating.evidence).files] == ["calc.py"]
     assert judge_change(task, Settings(), patch("calc.py", FIXED, BUGGY).encode()).outcome is Outcome.NOT_APPLIED
+
+
+@pytest.mark.parametrize("then", ["", "git -c user.name=a -c user.email=a@example.invalid commit -qam set-up"])
+def test_a_patch_that_repeats_a_real_images_edit_passes(tmp_path, then):
+    settings = settings_for("docker")
+    commit(tmp_path, {"tox.ini": TOX})
+    own = task_for("docker", tmp_path)
+    set_up = f"ln -s /usr/bin/python3 /usr/local/bin/python; sed -i 's/pytest/pytest -rA/' tox.ini; {then}"
+    repeated = patch("tox.ini", TOX, IN_IMAGE)
+    with environment_for(own, settings) as base, base.derive(lambda shell: shell.run(set_up)) as image:
+        task = official(own, "python3 -m pytest -rA tests/test_calc.py").replace(image=image._image)
+        with verifying(task, "docker") as check:
+            outcomes = [check(data).outcome for data in (FIX + repeated, patch("calc.py", FIXED, BUGGY))]
+    assert outcomes == [Outcome.PASSED, Outcome.NOT_APPLIED]
