@@ -1,0 +1,64 @@
+"""Results may change only together with a version, since a run reuses whatever it saved under the same versions.
+
+After raising the version, write the snapshots again with `UPDATE_SNAPSHOTS=1 pytest tests/snapshots`.
+"""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from patchjudge import features
+from patchjudge.features.likeness import VERSION as SIMILARITY_VERSION
+from patchjudge.judge.builtin import VERSION as JUDGE_VERSION
+from patchjudge.verify.verifier import VERSION as TESTING_VERSION
+from support.commands import patchjudge
+
+SCORING = {"features": features.VERSION, "similarity": SIMILARITY_VERSION, "judge": JUDGE_VERSION}
+
+
+def exported(run):
+    done = patchjudge("export", run)
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def compare(name, versions, results):
+    path = Path(__file__).with_name(f"{name}.json")
+    saved = json.loads(path.read_text()) if path.exists() else {"versions": None, "results": {}}
+    changed = sorted(key for key in {*results, *saved["results"]} if results.get(key) != saved["results"].get(key))
+    if versions == saved["versions"]:
+        assert not changed, "Results changed. If that is meant, raise the VERSION of the part that changed them."
+    elif os.environ.get("UPDATE_SNAPSHOTS"):
+        path.write_text(json.dumps({"versions": versions, "results": results}, indent=1, sort_keys=True) + "\n")
+    else:
+        pytest.fail(f"A version changed, and so did {len(changed)} results. Run again with UPDATE_SNAPSHOTS=1.")
+
+
+def test_the_rows_of_published_predictions(shared_data, tmp_path):
+    """The data is not ours to copy, so the snapshot holds one hash for each task's rows."""
+    predictions = sorted(shared_data.glob("agents/*/all_preds.jsonl"))
+    done = patchjudge("eval", shared_data / "tasks/verified.parquet", *predictions, "--no-tests", "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+
+    by_task = defaultdict(list)
+    for row in exported(tmp_path):
+        by_task[row["instance_id"]].append(json.dumps(row, sort_keys=True))
+
+    assert sum(map(len, by_task.values())) == 7141
+    hashes = {task: hashlib.sha256("\n".join(sorted(rows)).encode()).hexdigest()[:12] for task, rows in by_task.items()}
+    compare("predictions", SCORING, hashes)
+
+
+def test_the_rows_of_the_demo(tmp_path):
+    done = patchjudge("demo", "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+
+    rows = {f"{row['instance_id']}/{row['agent']}": row for row in exported(tmp_path)}
+    for check in (check for row in rows.values() for check in row["checks"]):
+        check.pop("seconds", None)
+
+    compare("demo", SCORING | {"testing": TESTING_VERSION}, rows)
