@@ -18,10 +18,10 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from native import REFERENCE, published
-from patchjudge.features.paths import role
+from patchjudge.code.paths import role
+from patchjudge.config import load_settings
 from patchjudge.judge.builtin import BuiltinJudge
 from patchjudge.pipeline.selection import choose
-from patchjudge.pipeline.settings import load_settings
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import PatchJudgeError
 from patchjudge.records.evidence import Evidence

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from patchjudge.features.paths import Role, role
+from patchjudge.code.paths import Role, role
 from patchjudge.pipeline.branch import judge_change
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task

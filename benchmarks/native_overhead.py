@@ -10,8 +10,8 @@ import argparse
 import time
 from statistics import median
 
+from patchjudge.config import load_settings
 from patchjudge.pipeline.selection import choose
-from patchjudge.pipeline.settings import load_settings
 from patchjudge.records.verification import Outcome
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks

@@ -18,8 +18,8 @@ from pathlib import Path
 
 from commits import git
 from patchjudge import diff
+from patchjudge.code.paths import Role, role
 from patchjudge.features import RULES, analyse
-from patchjudge.features.paths import Role, role
 from patchjudge.judge import PatchJudge
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding

@@ -1,9 +1,10 @@
 import pytest
 
-from patchjudge.features import analyse, limits
+from patchjudge.features import analyse
 from patchjudge.judge import quick_judge
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.task import Task
+from patchjudge.rules import limits
 from support.model_server import ModelServer
 from support.repos import FIX, patch
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchjudge.features.syntax.lines import HEAD, CodeLine
+from patchjudge.code.lines import HEAD, CodeLine
 from support.sketches import blockers, rules
 
 STATEMENTS = {

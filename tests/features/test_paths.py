@@ -1,6 +1,6 @@
 import pytest
 
-from patchjudge.features.paths import Language, Role, language, role
+from patchjudge.code.paths import Language, Role, language, role
 
 KEPT = {
     Role.SOURCE: "shop/cart.py shop/test/client.py src/_pytest/debugging.py shop/views/debug.py lib/history.rb",

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from patchjudge.features import RULES, analyse, manual, rules
+from patchjudge import rules
+from patchjudge.features import RULES, analyse, manual
 from patchjudge.records.score import Dimensions
 
 every_rule = pytest.mark.parametrize("rule", RULES.values(), ids=list(RULES))
@@ -33,7 +34,7 @@ def test_the_rule_says_why_in_one_sentence_and_names_a_real_dimension(rule):
 
 def test_every_module_in_the_rules_package_is_a_listed_rule():
     modules = {path.stem.replace("_", "-") for path in Path(rules.__file__).parent.glob("[a-z]*.py")}
-    assert modules == set(RULES)
+    assert modules - {"context", "example", "limits", "rule", "task-facts"} == set(RULES)
 
 
 def test_the_rule_reference_is_current():

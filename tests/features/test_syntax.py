@@ -2,8 +2,8 @@ import ast
 
 import pytest
 
+from patchjudge.code import trees
 from patchjudge.features import analyse
-from patchjudge.features.syntax import trees
 from patchjudge.records.evidence import Evidence
 from support.sketches import added, evidence
 

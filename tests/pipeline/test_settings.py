@@ -1,9 +1,9 @@
 import pytest
 
 from patchjudge.agents.builtin.prompts import Prompts
-from patchjudge.pipeline.settings import amend, load_settings, parse_assignment
-from patchjudge.plugins import MAX_FILE, load_module
+from patchjudge.config import amend, load_settings, parse_assignment
 from patchjudge.records.errors import InputError
+from patchjudge.util.plugins import MAX_FILE, load_module
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from patchjudge import features
-from patchjudge.features.likeness import VERSION as SIMILARITY_VERSION
 from patchjudge.judge.builtin import VERSION as JUDGE_VERSION
+from patchjudge.judge.similarity import VERSION as SIMILARITY_VERSION
 from patchjudge.verify.verifier import VERSION as TESTING_VERSION
 from support.commands import patchjudge
 

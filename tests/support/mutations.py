@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from patchjudge import diff
+from patchjudge.code.paths import Role, role
 from patchjudge.diff.model import Line
-from patchjudge.features.paths import Role, role
 from support.repos import patch as file_patch
 
 

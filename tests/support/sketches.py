@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from patchjudge.features import analyse
-from patchjudge.features.example import Example
 from patchjudge.records.base import Blob
+from patchjudge.rules.example import Example
 
 ISSUE = "total is wrong\n\n`total([19.99, 5.01])` gives 24.999999 and not 25.0, and `label('gift card #7')` fails."
 

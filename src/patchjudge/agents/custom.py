@@ -4,8 +4,8 @@ import inspect
 from typing import Any
 
 from patchjudge.agents.session import Agent, Session
-from patchjudge.plugins import load_module
 from patchjudge.records.errors import InputError
+from patchjudge.util.plugins import load_module
 
 
 class CustomAgent(Agent):

@@ -53,14 +53,14 @@ Set = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="An
 
 def given(assignments: list[str] | None = None, **flags: Any) -> dict[str, Any]:
     """The settings that the command line names. A flag that is None was not given."""
-    from patchjudge.pipeline.settings import parse_assignment
+    from patchjudge.config import parse_assignment
 
     return dict(map(parse_assignment, assignments or ())) | {name: v for name, v in flags.items() if v is not None}
 
 
 def resolve_settings(assignments: list[str] | None = None, **flags: Any) -> "Settings":
     """Flags, then the environment, then patchjudge.toml, then defaults."""
-    from patchjudge.pipeline.settings import load_settings
+    from patchjudge.config import load_settings
 
     return load_settings(**given(assignments, **flags))
 

@@ -1,6 +1,6 @@
 """Static facts and findings about a patch."""
 
 from patchjudge.features.analysis import VERSION, Analysis, analyse
-from patchjudge.features.rules import RULES
+from patchjudge.rules import RULES
 
 __all__ = ["RULES", "VERSION", "Analysis", "analyse"]

@@ -6,12 +6,12 @@ from itertools import islice
 
 from patchjudge import diff as diffs
 from patchjudge.diff.model import Diff
-from patchjudge.features.rule import Rule
-from patchjudge.features.rules import RULES
 from patchjudge.features.signals import measure
-from patchjudge.features.subject import Subject
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import RANK, Finding, gravest_first
+from patchjudge.rules import RULES
+from patchjudge.rules.context import PatchContext
+from patchjudge.rules.rule import Rule
 
 VERSION = "5"
 """Raise it whenever a rule or a signal changes, so that saved scores are known to be stale."""
@@ -24,7 +24,7 @@ class Analysis:
     diff: Diff
     findings: tuple[Finding, ...]
     """Gravest first."""
-    subject: Subject
+    subject: PatchContext
     """The parsed patch and task, for whoever needs more than findings."""
 
     @cached_property
@@ -33,14 +33,14 @@ class Analysis:
 
 
 def analyse(evidence: Evidence) -> Analysis:
-    subject = Subject(evidence, diffs.net_change(evidence))
+    subject = PatchContext(evidence, diffs.net_change(evidence))
     if subject.refusal:
         return Analysis(subject.diff, (subject.refusal,), subject)
     findings = gravest_first(finding for rule in RULES.values() for finding in _apply(rule, subject))
     return Analysis(subject.diff, findings, subject)
 
 
-def _apply(rule: Rule, subject: Subject) -> list[Finding]:
+def _apply(rule: Rule, subject: PatchContext) -> list[Finding]:
     hits = list(rule.check(subject))
     if not hits:
         return []

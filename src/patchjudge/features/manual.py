@@ -2,9 +2,9 @@
 
 import sys
 
-from patchjudge.features.example import Example
-from patchjudge.features.rule import Rule
-from patchjudge.features.rules import RULES
+from patchjudge.rules import RULES
+from patchjudge.rules.example import Example
+from patchjudge.rules.rule import Rule
 
 _INTRODUCTION = """\
 # Rules

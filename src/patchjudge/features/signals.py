@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Iterable
 from keyword import iskeyword
 
-from patchjudge.features.change import Change
-from patchjudge.features.facts.comments import narration
-from patchjudge.features.facts.complexity import complexity
-from patchjudge.features.facts.conventions import habits
-from patchjudge.features.facts.interface import interface
-from patchjudge.features.facts.suites import test_name
-from patchjudge.features.facts.swallowing import swallows
-from patchjudge.features.paths import Role
-from patchjudge.features.subject import Subject
-from patchjudge.features.syntax import trees
+from patchjudge.code import trees
+from patchjudge.code.change import FileChange
+from patchjudge.code.paths import Role
+from patchjudge.rules.context import PatchContext
+from patchjudge.rules.facts.comments import narration
+from patchjudge.rules.facts.complexity import complexity
+from patchjudge.rules.facts.conventions import habits
+from patchjudge.rules.facts.interface import interface
+from patchjudge.rules.facts.suites import test_name
+from patchjudge.rules.facts.swallowing import swallows
 
 _CORE = re.compile(r"(^|/)(core|base|kernel|runtime|common|utils?|__init__|index|lib|mod|settings)(/|\.\w+$)")
 _SYNTAX: dict[str, tuple[type[ast.AST], ...]] = {
@@ -31,15 +31,15 @@ _SYNTAX: dict[str, tuple[type[ast.AST], ...]] = {
 }
 
 
-def measure(subject: Subject) -> dict[str, float]:
+def measure(subject: PatchContext) -> dict[str, float]:
     return {**_scope(subject), **_syntax(subject), **_wording(subject), **_alignment(subject), **_risk(subject)}
 
 
-def _lines(changes: Iterable[Change]) -> int:
+def _lines(changes: Iterable[FileChange]) -> int:
     return sum(len(run.texts) for change in changes for run in (*change.added.raw, *change.removed.raw))
 
 
-def _scope(subject: Subject) -> dict[str, float]:
+def _scope(subject: PatchContext) -> dict[str, float]:
     source = subject.source
     return {
         "files": len(subject.changes),
@@ -62,7 +62,7 @@ def _scope(subject: Subject) -> dict[str, float]:
     }
 
 
-def _syntax(subject: Subject) -> dict[str, float]:
+def _syntax(subject: PatchContext) -> dict[str, float]:
     measured = complexity(subject).values()
     return {
         **{name: sum(len(change.added.find(*kinds)) for change in subject.code) for name, kinds in _SYNTAX.items()},
@@ -76,7 +76,7 @@ def _syntax(subject: Subject) -> dict[str, float]:
     }
 
 
-def _wording(subject: Subject) -> dict[str, float]:
+def _wording(subject: PatchContext) -> dict[str, float]:
     fresh = [line for change in subject.code for line in change.added.fresh]
     widths = [(habits(subject, change).width or 100, change.added.fresh) for change in subject.code]
     return {
@@ -91,7 +91,7 @@ def _wording(subject: Subject) -> dict[str, float]:
     }
 
 
-def _alignment(subject: Subject) -> dict[str, float]:
+def _alignment(subject: PatchContext) -> dict[str, float]:
     """How much of what the patch touches the issue names."""
     brief, source = subject.brief, subject.source
     stems = [change.path.rpartition("/")[2].partition(".")[0] for change in source]
@@ -107,12 +107,12 @@ def _alignment(subject: Subject) -> dict[str, float]:
     }
 
 
-def core_files(subject: Subject) -> int:
+def core_files(subject: PatchContext) -> int:
     """Source files whose names say that much else depends on them."""
     return sum(bool(_CORE.search(change.path)) for change in subject.source)
 
 
-def _risk(subject: Subject) -> dict[str, float]:
+def _risk(subject: PatchContext) -> dict[str, float]:
     public = interface(subject).values()
     return {
         "core_files": core_files(subject),

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from patchjudge.features import RULES
-from patchjudge.features.limits import TOO_LARGE
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding, Severity, gravest_first
 from patchjudge.records.score import Cap, Deduction, Dimensions, Score, Verdict
 from patchjudge.records.verification import Outcome
 from patchjudge.records.what_ran import what_ran
+from patchjudge.rules.limits import TOO_LARGE
 
 Losses = Mapping[str, Mapping[str, float]]
 """By dimension, then by cause: how many of the dimension's ten points were lost."""

@@ -6,11 +6,9 @@ from math import log1p
 from pathlib import PurePosixPath
 
 from patchjudge import features
-from patchjudge.features import likeness
-from patchjudge.features.facts.effect import has_effect
-from patchjudge.features.paths import Role, role
+from patchjudge.code.paths import Role, role
 from patchjudge.features.signals import core_files
-from patchjudge.judge import costs
+from patchjudge.judge import costs, similarity
 from patchjudge.judge.aggregate import NO_CHANGE_RULES, OUTCOME_CAPS, Losses, aggregate, with_executed
 from patchjudge.judge.fitted import FittedWeights
 from patchjudge.records.base import digest
@@ -19,6 +17,7 @@ from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.score import BUILTIN, Score, Verdict
 from patchjudge.records.settings.scoring import ScoringSettings
 from patchjudge.records.verification import PART_OF_TESTING, Outcome
+from patchjudge.rules.facts.effect import has_effect
 
 VERSION = "2"
 """Raise it whenever the arithmetic from findings to a score changes."""
@@ -49,7 +48,7 @@ class Observation:
 
 
 def observe(analysis: features.Analysis, evidence: Evidence) -> Observation:
-    compared = likeness.compare(analysis.subject, evidence.task)
+    compared = similarity.compare(analysis.subject, evidence.task)
     signals = {costs.NEW_LOGIC: compared.new_logic, costs.CORE_FILES: log1p(core_files(analysis.subject))}
     findings = with_executed(analysis.findings, evidence)
     only_docs = all(_is_prose(path) for file in analysis.diff.files for path in (file.old_path, file.new_path) if path)
@@ -75,7 +74,7 @@ class BuiltinJudge:
     def __init__(self, settings: ScoringSettings, fitted: FittedWeights | None = None) -> None:
         self.fitted = fitted or FittedWeights.read(settings.fitted_weights)
         self._weights = settings.weights
-        self.version = digest(VERSION, features.VERSION, likeness.VERSION, self.fitted, self._weights)[:12]
+        self.version = digest(VERSION, features.VERSION, similarity.VERSION, self.fitted, self._weights)[:12]
 
     def score(self, evidence: Evidence) -> Score:
         return self.weigh(observe(features.analyse(evidence), evidence), evidence)

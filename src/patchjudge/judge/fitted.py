@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
-from patchjudge.features.likeness import BASES
-from patchjudge.features.rule import Dimension
+from patchjudge.judge.similarity import BASES
 from patchjudge.records.base import Record, digest
 from patchjudge.records.errors import InputError
+from patchjudge.rules.rule import Dimension
 
 MAX_BYTES = 10_000_000
 _COST = re.compile(r'\{\s+"(correctness|completeness|code_quality|non_regression_risk|merge_readiness)":[^{}]*\}')

@@ -7,10 +7,10 @@ from pathlib import Path
 from patchjudge import diff
 from patchjudge.checkout.contents import Contents
 from patchjudge.checkout.source import CheckoutError
+from patchjudge.config import FILE
 from patchjudge.diff.branch import NotAppliedError, Repository
 from patchjudge.judge import PatchJudge
 from patchjudge.pipeline import copies
-from patchjudge.pipeline.settings import FILE
 from patchjudge.records.attempt import Attempt, AttemptId
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import Failure, InputError, SandboxError, TaskError

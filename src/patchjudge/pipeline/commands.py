@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from patchjudge import sandbox
+from patchjudge.config import amend, load_settings
 from patchjudge.pipeline.backlog import Backlog
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.flow import Watcher
@@ -12,7 +13,6 @@ from patchjudge.pipeline.launching import launch
 from patchjudge.pipeline.pinning import Pins, pin_unfinished
 from patchjudge.pipeline.planning import Plan, plan_attempts, plan_predictions
 from patchjudge.pipeline.scorers import ScorerSource, load_scorers
-from patchjudge.pipeline.settings import amend, load_settings
 from patchjudge.pipeline.withholding import restored
 from patchjudge.records.attempt import Prediction
 from patchjudge.records.errors import Halted, InputError, SandboxError

@@ -15,12 +15,12 @@ from patchjudge.pipeline.namesakes import admit
 from patchjudge.pipeline.planning import Plan, who
 from patchjudge.pipeline.upkeep import free_finished
 from patchjudge.pipeline.withholding import still_withheld, withhold
-from patchjudge.plugins import locate, read_small
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
 from patchjudge.records.run import Command, Launch
 from patchjudge.records.settings import Settings
 from patchjudge.store.writer import Writer
+from patchjudge.util.plugins import locate, read_small
 
 
 def launch(

@@ -7,10 +7,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from patchjudge.plugins import load_module, locate
 from patchjudge.records.errors import Failure, InputError, Owner
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score
+from patchjudge.util.plugins import load_module, locate
 
 ScorerSource = str | Callable[..., Any]
 

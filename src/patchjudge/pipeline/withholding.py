@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from patchjudge.pipeline.settings import amend, load_settings
+from patchjudge.config import amend, load_settings
 from patchjudge.records.errors import InputError
 from patchjudge.records.settings import Settings
 from patchjudge.store import Run

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from patchjudge import diff
-from patchjudge.features.likeness.sketch import Sketch
-from patchjudge.features.subject import Subject
+from patchjudge.judge.similarity.sketch import Sketch
 from patchjudge.records.evidence import Evidence
+from patchjudge.rules.context import PatchContext
 
 Traits = frozenset[Hashable]
 
@@ -17,7 +17,7 @@ _NEARBY = 10
 
 def traits(evidence: Evidence) -> Traits:
     """What the fix does, whatever its layout, comments and names for new variables, and whatever else came with it."""
-    source = Subject(evidence, diff.net_change(evidence)).source
+    source = PatchContext(evidence, diff.net_change(evidence)).source
     sketch = Sketch([change for change in source if not change.new] or source)
     # Two overlapping grids, so that nearby edits share a cell wherever they fall.
     places = {

@@ -3,8 +3,8 @@
 import re
 from pathlib import PurePosixPath
 
+from patchjudge.code.paths import Role, role
 from patchjudge.diff import Diff, FileDiff
-from patchjudge.features.paths import Role, role
 from patchjudge.records.base import as_bytes
 from patchjudge.verify.graded import TEST_MODULE, reference_paths, words_of
 from patchjudge.verify.rig import Rig

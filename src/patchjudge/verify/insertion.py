@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-from patchjudge.features.syntax.python import parse
+from patchjudge.code.python import parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Edit = tuple[int, int, str]

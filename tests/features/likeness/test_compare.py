@@ -1,10 +1,10 @@
 import pytest
 
 from patchjudge import diff
-from patchjudge.features.likeness import compare
-from patchjudge.features.subject import Subject
+from patchjudge.judge.similarity import compare
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.task import Task
+from patchjudge.rules.context import PatchContext
 from support.repos import patch
 
 FILLER = "".join(f"LIMIT_{n} = {n}\n" for n in range(40))
@@ -20,7 +20,7 @@ def edit(body, old="    return sum(cart.prices)", path="shop/cart.py"):
 def doubts(change, reference=None, issue="`total` in the cart ignores the voucher."):
     tests = patch("tests/test_cart.py", None, TESTS)
     task = Task(instance_id="t", problem_statement=issue, reference=reference or edit(BODY), test_patch=tests)
-    return compare(Subject(Evidence(task, change.encode()), diff.parse(change.encode())), task).doubts
+    return compare(PatchContext(Evidence(task, change.encode()), diff.parse(change.encode())), task).doubts
 
 
 @pytest.mark.parametrize(

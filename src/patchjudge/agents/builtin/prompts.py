@@ -4,8 +4,8 @@ import re
 import tomllib
 from pathlib import Path
 
-from patchjudge.plugins import read_small
 from patchjudge.records.errors import InputError
+from patchjudge.util.plugins import read_small
 
 _PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
 

@@ -13,9 +13,9 @@ from patchjudge.interop.inspect import evidence
 from patchjudge.interop.inspect.logs import scorers_of
 from patchjudge.interop.inspect.scorer import merge_score
 from patchjudge.interop.inspect.summary import OURS
-from patchjudge.plugins import load_module
 from patchjudge.records.errors import InputError
 from patchjudge.records.score import BUILTIN
+from patchjudge.util.plugins import load_module
 
 
 def choose_scorers(

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
+from patchjudge.code.paths import Role
 from patchjudge.diff.model import FileDiff, Line
 from patchjudge.features import Analysis
-from patchjudge.features.paths import Role
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding
 from patchjudge.records.text import inert, one_line

@@ -5,10 +5,10 @@ from typing import get_args
 
 import numpy as np
 
-from patchjudge.features.rule import Dimension
 from patchjudge.judge.costs import CORE_FILES, NEW_LOGIC, SUBSTANCE, default_cost
 from patchjudge.judge.fitted import Cost, Cuts
 from patchjudge.records.score import Verdict
+from patchjudge.rules.rule import Dimension
 from patchjudge.validation.example import Rating
 from patchjudge.validation.fitting.solve import Loss, Numbers, solve, table
 

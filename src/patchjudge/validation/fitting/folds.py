@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from patchjudge.features.likeness import BASES
 from patchjudge.judge.builtin import BuiltinJudge
 from patchjudge.judge.fitted import FittedWeights, mark
+from patchjudge.judge.similarity import BASES
 from patchjudge.records.score import Score, Verdict
 from patchjudge.records.settings.scoring import ScoringSettings
 from patchjudge.records.task import Task

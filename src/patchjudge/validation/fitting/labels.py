@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from patchjudge.features.likeness import BASES
+from patchjudge.judge.similarity import BASES
 from patchjudge.records.errors import InputError
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task

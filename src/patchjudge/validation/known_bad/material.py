@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from patchjudge import diff
+from patchjudge.code import paths
 from patchjudge.diff import FileDiff, Hunk
-from patchjudge.features import paths
 from patchjudge.records.base import Blob
 from patchjudge.records.task import Task
 

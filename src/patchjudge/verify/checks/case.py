@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from patchjudge.code.paths import Role, role
 from patchjudge.diff.apply_files import write_files
-from patchjudge.features.paths import Role, role
 from patchjudge.records.base import digest
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.text import inert

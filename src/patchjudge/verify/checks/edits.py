@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from patchjudge.features.paths import Role, role
-from patchjudge.features.syntax import python
+from patchjudge.code import python
+from patchjudge.code.paths import Role, role
 from patchjudge.records.verification import TouchedFile
 from patchjudge.verify.insertion import Function
 

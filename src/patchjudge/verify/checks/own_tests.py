@@ -2,8 +2,8 @@
 
 import ast
 
+from patchjudge.code.paths import Role, role
 from patchjudge.diff.apply_files import File
-from patchjudge.features.paths import Role, role
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results, Status, TouchedFile
 from patchjudge.verify.checks.case import Case, Skipped

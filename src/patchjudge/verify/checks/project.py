@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
 
+from patchjudge.code.paths import Role, role
 from patchjudge.diff.apply_files import File, is_inside, read_files, write_files
-from patchjudge.features.paths import Role, role
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.edits import Edit, edits_of
 from patchjudge.verify.checks.suite import Bench, Suite

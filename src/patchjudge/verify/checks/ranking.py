@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from patchjudge.features.paths import Role, role
+from patchjudge.code.paths import Role, role
 from patchjudge.verify.checks.edits import Edit
 from patchjudge.verify.checks.project import Project
 

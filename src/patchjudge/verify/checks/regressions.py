@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
-from patchjudge.features.paths import Role, role
+from patchjudge.code.paths import Role, role
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks import reach

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from patchjudge.diff import parse
-from patchjudge.features.limits import refusal
 from patchjudge.records.verification import Check, Outcome, Verification
+from patchjudge.rules.limits import refusal
 from patchjudge.verify.checks import behaviour, extra_tests, idle_hunks, own_tests, regressions, untested_lines
 from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.project import Project

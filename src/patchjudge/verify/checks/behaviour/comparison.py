@@ -5,7 +5,7 @@ from itertools import islice
 from os.path import commonprefix
 from typing import NamedTuple
 
-from patchjudge.features.paths import Language, Role, language, role
+from patchjudge.code.paths import Language, Role, language, role
 from patchjudge.records.finding import Severity
 from patchjudge.verify.checks.behaviour import difference, harvest
 from patchjudge.verify.checks.behaviour.probing import Prober, Seen

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from patchjudge.features.syntax.trees import names
+from patchjudge.code.trees import names
 from patchjudge.verify.checks.behaviour.slicing import Program, steps_of
 from patchjudge.verify.checks.edits import statements
 

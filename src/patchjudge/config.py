@@ -1,0 +1,78 @@
+"""Resolving settings: what the caller gives, then PATCHJUDGE_* variables, then patchjudge.toml, then defaults."""
+
+import difflib
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from patchjudge.records.errors import InputError
+from patchjudge.records.score import BUILTIN
+from patchjudge.records.settings import Settings
+from patchjudge.util.plugins import read_small
+
+FILE = Path("patchjudge.toml")
+
+
+def load_settings(**given: Any) -> Settings:
+    variables = {name: os.environ.get(f"PATCHJUDGE_{name.upper()}") for name in Settings.model_fields}
+    environment = {name: _from_text(name, text) for name, text in variables.items() if text}
+    return _merge({str(FILE): _read_file(), "the environment": environment, "the options": given})
+
+
+def amend(saved: Settings, given: Mapping[str, Any]) -> Settings:
+    """A run's own settings with the caller's changes. Today's variables and files have no say in an earlier run."""
+    return _merge({"the run": dict(saved), "the options": given})
+
+
+def parse_assignment(assignment: str) -> tuple[str, Any]:
+    name, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
+    name = name.strip().replace("-", "_")
+    return name, _from_text(name, text.strip())
+
+
+def _from_text(name: str, text: str) -> Any:
+    """Lists, tables and null are written as JSON; anything else is the text itself."""
+    field = Settings.model_fields.get(name)
+    if field and (text == "null" or text.startswith(("[", "{"))):
+        with suppress(ValueError, RecursionError):
+            return TypeAdapter(field.rebuild_annotation()).validate_python(json.loads(text))
+    return text
+
+
+def _read_file() -> dict[str, Any]:
+    try:
+        table = tomllib.loads(read_small(FILE).decode("utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {FILE}, which must be TOML in UTF-8: {error}") from None
+    return {name.replace("-", "_"): value for name, value in table.items()}
+
+
+def _merge(layers: Mapping[str, Mapping[str, Any]]) -> Settings:
+    values = {name: value for layer in layers.values() for name, value in layer.items()}
+    if values.get("judge_model") == BUILTIN:
+        values["judge_model"] = None
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if not problem["loc"]:
+            raise InputError(f"Settings: {problem['msg']}") from None
+        name = str(problem["loc"][0])
+        origin = next(origin for origin in reversed(list(layers)) if name in layers[origin])
+        if name in Settings.model_fields:
+            raise InputError(
+                f"Setting {'.'.join(map(str, problem['loc']))}, from {origin}: {problem['msg']}."
+            ) from None
+        close = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them."
+        raise InputError(f"There is no setting {name}, named in {origin}. {hint}") from None

@@ -1,0 +1,111 @@
+"""A patch and its task, read once for all the rules."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+
+from patchjudge.code import change as changes
+from patchjudge.code.change import FileChange
+from patchjudge.code.paths import Language, Role
+from patchjudge.diff.model import Diff
+from patchjudge.records.evidence import Evidence
+from patchjudge.records.verification import Outcome
+from patchjudge.rules.limits import refusal
+from patchjudge.rules.task_facts import TaskFacts, facts_of
+
+T = TypeVar("T")
+
+_SCRIPT = re.compile(r"\n[ \t]*+(print\(|console\.log\(|puts |echo |(fmt\.|System\.out\.)[pP]rint|if __name__ ==)")
+_LOADS = re.compile(r"\b(?:from|import|require|include)\W{1,4}(\w+)")
+_SAMPLES = re.compile(r"/(\w*data|fixtures?|functional|roots|inputs?|samples?|examples?|__snapshots__|cases)/")
+_LOADED_BY_NAME = ("conftest.py", "sitecustomize.py", "usercustomize.py", "__main__.py", "__init__.py")
+
+
+class PatchContext:
+    def __init__(self, evidence: Evidence, diff: Diff) -> None:
+        self.evidence = evidence
+        self.diff = diff
+        self.brief = facts_of(evidence.task)
+        self.memo: dict[object, Any] = {}
+        touched = {file.path: file for file in evidence.verification.files} if evidence.verification else {}
+        self.refusal = refusal(diff)
+        """Why the patch is too large to read. It then has no changes."""
+        files = sorted(() if self.refusal else diff.files, key=lambda file: file.path)
+        self.changes = [changes.read(file, touched.get(file.path)) for file in files]
+        _sort_loose_files(self.changes, self.brief)
+        self.source = self.of(Role.SOURCE)
+        self.tests = self.of(Role.TEST)
+        self.code = [change for change in self.source if change.language]
+        """Source files in a language that has a syntax tree."""
+        self.kept = self.code + [change for change in self.tests if change.language and not _is_sample(change)]
+        """Those and the tests: the code that a maintainer would have to keep up."""
+
+    def of(self, *roles: Role) -> list[FileChange]:
+        return [change for change in self.changes if change.role in roles]
+
+    def has_precedent(self, change: FileChange, text: str) -> bool:
+        """The issue, the reference or the code that this change replaces has it too."""
+        return text in self.brief.issue or text in self.brief.accepted or text in change.removed.text
+
+    @property
+    def passed_here(self) -> bool:
+        """Tests that failed before really ran and passed, which settles what reading could only suspect."""
+        seen = self.evidence.verification
+        return bool(seen and seen.outcome is Outcome.PASSED and seen.fail_to_pass and seen.fail_to_pass.passed)
+
+    @cached_property
+    def names(self) -> Counter[str]:
+        """How often each word occurs in the added source, strings included, since they can name things too."""
+        found: Counter[str] = Counter()
+        for change in self.source:
+            found.update(change.added.words)
+        return found
+
+    @cached_property
+    def project(self) -> dict[str, str]:
+        """The files at the top of the repository that state conventions and dependencies, as patched."""
+        verification = self.evidence.verification
+        files = (*verification.project_files, *verification.files) if verification else ()
+        texts = {file.path: changes.text(file.after or file.before) for file in files if "/" not in file.path}
+        return {path: text for path, text in texts.items() if text is not None}
+
+
+def _sort_loose_files(every: list[FileChange], brief: TaskFacts) -> None:
+    """A new file at the top of the repository is scratch or not by what it holds and who uses it."""
+    loose = [change for change in every if change.new and "/" not in change.path and change.path not in _LOADED_BY_NAME]
+    edited = [change for change in every if change.role is Role.SOURCE and not change.new]
+    imported = {name for change in edited for name in _LOADS.findall(change.added.text)} if loose else set()
+    # Then the project keeps its code in folders, and its tests most likely too.
+    nested = any("/" in change.path and change.role is Role.SOURCE for change in (*edited, *brief.reference))
+    littered = any(change.role is Role.SCRATCH for change in loose)
+    for change in loose:
+        script = bool(_SCRIPT.search("\n" + change.added.text))
+        if change.language and change.role is not Role.TEST and change.path.rpartition(".")[0] in imported:
+            change.role = Role.SOURCE
+        elif change.role is Role.TEST:
+            unchecked = script and not change.added.mentions("assert")
+            change.role = Role.SCRATCH if unchecked or (nested and change.python) else Role.TEST
+        elif change.role is Role.SOURCE and change.path not in brief.issue and change.path not in brief.base_lines:
+            misplaced = nested and change.language in (Language.PYTHON, None)
+            if misplaced or (script and (edited or littered or not change.added.mentions("def ", "func", "fn "))):
+                change.role = Role.SCRATCH
+
+
+def _is_sample(change: FileChange) -> bool:
+    """Code that tests take as input can be bad on purpose."""
+    holds_tests = "/test_" in change.path and change.added.mentions("def test", "assert")
+    return bool(_SAMPLES.search(change.path)) and not holds_tests
+
+
+def once(function: Callable[[PatchContext], T]) -> Callable[[PatchContext], T]:
+    """For facts that several rules and signals need."""
+
+    @wraps(function)
+    def remembered(subject: PatchContext) -> T:
+        if function not in subject.memo:
+            subject.memo[function] = function(subject)
+        return subject.memo[function]  # type: ignore[no-any-return]
+
+    return remembered
