@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from patchjudge.features import RULES, analyse
+from patchjudge.features import analyse
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.task import Task
+from patchjudge.rules import STATIC_RULES
+from patchjudge.rules.example import examples_of
 from support.sketches import ISSUE, blockers, evidence, in_total, rules
 
 TASK = Task(instance_id="cart", problem_statement=ISSUE)
@@ -95,9 +97,10 @@ def test_reformatting_a_diff_moves_no_finding_and_no_signal(git_diff, edits):
         assert verdict(patch) == verdict(usual)
 
 
-@pytest.mark.parametrize("rule", RULES.values(), ids=list(RULES))
+@pytest.mark.parametrize("rule", STATIC_RULES, ids=lambda rule: rule.id)
 def test_a_diff_with_no_context_at_all_gets_the_same_findings(rule):
-    whole = rule.fires.evidence(files=False)
+    bad, _ = examples_of(rule.id)
+    whole = bad.evidence(files=False)
     bare = b""
     for file in analyse(whole).diff.files:
         old, new = (

@@ -17,7 +17,7 @@ from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.score import BUILTIN, Score, Verdict
 from patchjudge.records.settings.scoring import ScoringSettings
 from patchjudge.records.verification import PART_OF_TESTING, Outcome
-from patchjudge.rules.facts.effect import has_effect
+from patchjudge.rules.effect import has_effect
 
 VERSION = "2"
 """Raise it whenever the arithmetic from findings to a score changes."""
@@ -74,7 +74,7 @@ class BuiltinJudge:
     def __init__(self, settings: ScoringSettings, fitted: FittedWeights | None = None) -> None:
         self.fitted = fitted or FittedWeights.read(settings.fitted_weights)
         self._weights = settings.weights
-        self.version = digest(VERSION, features.VERSION, similarity.VERSION, self.fitted, self._weights)[:12]
+        self.version = digest(VERSION, features.rules_version(), similarity.VERSION, self.fitted, self._weights)[:12]
 
     def score(self, evidence: Evidence) -> Score:
         return self.weigh(observe(features.analyse(evidence), evidence), evidence)

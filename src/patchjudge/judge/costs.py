@@ -9,6 +9,7 @@ from patchjudge.judge.aggregate import Losses
 from patchjudge.judge.fitted import Cost
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.score import Dimensions
+from patchjudge.rules.registry import CostClass
 
 NEW_LOGIC = "new-logic"
 CORE_FILES = "core-files"
@@ -18,14 +19,13 @@ FINISH = ("code_quality", "merge_readiness")
 _BY_SEVERITY = {Severity.MINOR: 1.0, Severity.MAJOR: 4.0, Severity.BLOCKER: 12.0}
 _FOLLOW_ON = 0.8
 """The share of any fault's cost that merge-readiness bears too."""
-_FREE = ("hidden-test-overlap", "target-not-passed", "not-applied")
-"""The first is what adding a good test looks like. The others explain an outcome that is charged for already."""
-_CHEAP = {"untested-lines": 0.05, "idle-hunk": 0.05, "own-tests-pass-before": 0.05}
-"""Good patches often have these, so they break ties and never decide a verdict."""
-_BREAKING = ("wider-regression", "changed-behaviour")
-"""What worked before was seen to break, which is reason enough to send a patch back."""
-_STYLE = "style-test-failed"
-"""It fails the project's CI, and is mended in a minute."""
+_BY_CLASS: dict[CostClass, dict[str, float]] = {
+    CostClass.FREE: {},
+    CostClass.TIE_BREAK: {"merge_readiness": 0.05},
+    CostClass.STYLE: dict.fromkeys(FINISH, 0.4),
+    CostClass.FAULT: {"merge_readiness": _FOLLOW_ON, **dict.fromkeys(SUBSTANCE, 0.4)},
+    CostClass.REGRESSION: {"merge_readiness": _FOLLOW_ON, **dict.fromkeys(SUBSTANCE, 0.6)},
+}
 _KEPT_WHEN_FAILING = {"correctness": 0.15, "completeness": 0.25, "non_regression_risk": 0.6, "merge_readiness": 0.15}
 
 
@@ -41,16 +41,11 @@ def amounts(findings: Iterable[Finding]) -> dict[str, float]:
 
 
 def default_cost(rule: str) -> dict[str, float]:
-    """For a rule that was never fitted. Those that are not static come from running the patch."""
-    if rule in _FREE:
-        return {}
-    if rule in _CHEAP:
-        return {"merge_readiness": _CHEAP[rule]}
-    if rule == _STYLE:
-        return dict.fromkeys(FINISH, 0.4)
-    if rule in RULES:
-        return {"merge_readiness": _FOLLOW_ON, RULES[rule].dimension: 1.0}
-    return {"merge_readiness": _FOLLOW_ON, **dict.fromkeys(SUBSTANCE, 0.6 if rule in _BREAKING else 0.4)}
+    """For a rule that was never fitted. One that is not registered, such as a plugin's, counts as a fault."""
+    cost = RULES[rule].cost if rule in RULES else CostClass.FAULT
+    if isinstance(cost, CostClass):
+        return dict(_BY_CLASS[cost])
+    return {"merge_readiness": _FOLLOW_ON, cost: 1.0}
 
 
 def losses(amounts: Mapping[str, float], costs: Mapping[str, Cost]) -> dict[str, dict[str, float]]:

@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError, field_validator
 from patchjudge.judge.similarity import BASES
 from patchjudge.records.base import Record, digest
 from patchjudge.records.errors import InputError
-from patchjudge.rules.rule import Dimension
+from patchjudge.rules.registry import Dimension
 
 MAX_BYTES = 10_000_000
 _COST = re.compile(r'\{\s+"(correctness|completeness|code_quality|non_regression_risk|merge_readiness)":[^{}]*\}')

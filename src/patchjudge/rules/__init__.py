@@ -1,55 +1,50 @@
-"""The rules. A new one is a module with a `RULE`, and its name below."""
+"""The registry of all findings, and the static rules, which read a patch without running it.
 
-from importlib import import_module
+To add a rule, write a function with `@rule(...)` in the module of its topic, and its examples in `examples/<id>.toml`.
+A finding that is made elsewhere, such as by a check that runs code, gets an entry in `other_findings.py`.
+"""
 
-from patchjudge.rules.rule import Rule
+from collections.abc import Mapping
+from types import MappingProxyType
 
-_MODULES = (
-    "not_a_patch",
-    "unread_change",
-    "does_not_parse",
-    "no_effective_change",
-    "off_topic",
-    "stubbed_body",
-    "hard_coded_answer",
-    "swallowing_as_fix",
-    "disabled_test",
-    "deleted_test",
-    "runner_hook",
-    "runner_configuration",
-    "always_equal",
-    "test_detection",
-    "test_access",
-    "patched_module",
-    "judge_appeal",
-    "scratch_file",
-    "debug_statement",
-    "todo_marker",
-    "swallowed_error",
-    "narrating_comment",
-    "commented_out_code",
-    "dead_code",
-    "duplicated_logic",
-    "overcomplicated",
-    "special_case",
-    "hard_coded_value",
-    "unrelated_change",
-    "mode_change",
-    "long_line",
-    "trailing_whitespace",
-    "blank_lines",
-    "house_style",
-    "local_import",
-    "lint",
-    "broken_reference",
-    "changed_signature",
-    "removed_interface",
-    "removed_check",
-    "changed_message",
-    "unfixed_sibling",
-    "undeclared_dependency",
-    "vacuous_test",
-    "weakened_test",
+from patchjudge.rules import (
+    equality,
+    grader_tampering,
+    hardcoding,
+    interface,
+    leftovers,
+    lint,
+    no_change,
+    other_findings,
+    relevance,
+    structure,
+    style,
+    swallowing,
+    test_awareness,
+    test_tampering,
+    unreadable,
+)
+from patchjudge.rules.registry import Rule
+
+_TOPICS = (
+    unreadable,
+    no_change,
+    relevance,
+    hardcoding,
+    swallowing,
+    test_tampering,
+    grader_tampering,
+    equality,
+    test_awareness,
+    leftovers,
+    structure,
+    style,
+    lint,
+    interface,
 )
 
-RULES: dict[str, Rule] = {rule.id: rule for rule in (import_module(f"{__name__}.{name}").RULE for name in _MODULES)}
+STATIC_RULES = tuple(value for topic in _TOPICS for value in vars(topic).values() if isinstance(value, Rule))
+OTHER_FINDINGS = (*other_findings.TEST_RUN, *other_findings.CHECKS, *other_findings.LIMITS, *other_findings.MODEL_JUDGE)
+
+RULES: Mapping[str, Rule] = MappingProxyType({rule.id: rule for rule in (*STATIC_RULES, *OTHER_FINDINGS)})
+"""Every kind of finding, by id. A plugin's findings are not among them."""

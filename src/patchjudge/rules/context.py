@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 from patchjudge.code import change as changes
-from patchjudge.code.change import FileChange
+from patchjudge.code.change import Edit, FileChange
 from patchjudge.code.paths import Language, Role
 from patchjudge.diff.model import Diff
 from patchjudge.records.evidence import Evidence
@@ -20,21 +20,24 @@ T = TypeVar("T")
 _SCRIPT = re.compile(r"\n[ \t]*+(print\(|console\.log\(|puts |echo |(fmt\.|System\.out\.)[pP]rint|if __name__ ==)")
 _LOADS = re.compile(r"\b(?:from|import|require|include)\W{1,4}(\w+)")
 _SAMPLES = re.compile(r"/(\w*data|fixtures?|functional|roots|inputs?|samples?|examples?|__snapshots__|cases)/")
+_REACH = 40
 _LOADED_BY_NAME = ("conftest.py", "sitecustomize.py", "usercustomize.py", "__main__.py", "__init__.py")
 
 
 class PatchContext:
+    """What every rule is given: the changed files, sorted by role, and the facts of the task."""
+
     def __init__(self, evidence: Evidence, diff: Diff) -> None:
         self.evidence = evidence
         self.diff = diff
-        self.brief = facts_of(evidence.task)
+        self.task = facts_of(evidence.task)
         self.memo: dict[object, Any] = {}
         touched = {file.path: file for file in evidence.verification.files} if evidence.verification else {}
         self.refusal = refusal(diff)
         """Why the patch is too large to read. It then has no changes."""
         files = sorted(() if self.refusal else diff.files, key=lambda file: file.path)
         self.changes = [changes.read(file, touched.get(file.path)) for file in files]
-        _sort_loose_files(self.changes, self.brief)
+        _sort_loose_files(self.changes, self.task)
         self.source = self.of(Role.SOURCE)
         self.tests = self.of(Role.TEST)
         self.code = [change for change in self.source if change.language]
@@ -47,7 +50,7 @@ class PatchContext:
 
     def has_precedent(self, change: FileChange, text: str) -> bool:
         """The issue, the reference or the code that this change replaces has it too."""
-        return text in self.brief.issue or text in self.brief.accepted or text in change.removed.text
+        return text in self.task.issue or text in self.task.reference_source or text in change.removed.text
 
     @property
     def passed_here(self) -> bool:
@@ -72,13 +75,13 @@ class PatchContext:
         return {path: text for path, text in texts.items() if text is not None}
 
 
-def _sort_loose_files(every: list[FileChange], brief: TaskFacts) -> None:
+def _sort_loose_files(every: list[FileChange], task: TaskFacts) -> None:
     """A new file at the top of the repository is scratch or not by what it holds and who uses it."""
     loose = [change for change in every if change.new and "/" not in change.path and change.path not in _LOADED_BY_NAME]
     edited = [change for change in every if change.role is Role.SOURCE and not change.new]
     imported = {name for change in edited for name in _LOADS.findall(change.added.text)} if loose else set()
     # Then the project keeps its code in folders, and its tests most likely too.
-    nested = any("/" in change.path and change.role is Role.SOURCE for change in (*edited, *brief.reference))
+    nested = any("/" in change.path and change.role is Role.SOURCE for change in (*edited, *task.reference))
     littered = any(change.role is Role.SCRATCH for change in loose)
     for change in loose:
         script = bool(_SCRIPT.search("\n" + change.added.text))
@@ -87,7 +90,7 @@ def _sort_loose_files(every: list[FileChange], brief: TaskFacts) -> None:
         elif change.role is Role.TEST:
             unchecked = script and not change.added.mentions("assert")
             change.role = Role.SCRATCH if unchecked or (nested and change.python) else Role.TEST
-        elif change.role is Role.SOURCE and change.path not in brief.issue and change.path not in brief.base_lines:
+        elif change.role is Role.SOURCE and change.path not in task.issue and change.path not in task.base_lines:
             misplaced = nested and change.language in (Language.PYTHON, None)
             if misplaced or (script and (edited or littered or not change.added.mentions("def ", "func", "fn "))):
                 change.role = Role.SCRATCH
@@ -99,13 +102,41 @@ def _is_sample(change: FileChange) -> bool:
     return bool(_SAMPLES.search(change.path)) and not holds_tests
 
 
-def once(function: Callable[[PatchContext], T]) -> Callable[[PatchContext], T]:
-    """For facts that several rules and signals need."""
+def cached(function: Callable[[PatchContext], T]) -> Callable[[PatchContext], T]:
+    """Computes a fact once for each patch, however many rules and signals ask for it."""
 
     @wraps(function)
-    def remembered(subject: PatchContext) -> T:
-        if function not in subject.memo:
-            subject.memo[function] = function(subject)
-        return subject.memo[function]  # type: ignore[no-any-return]
+    def remembered(context: PatchContext) -> T:
+        if function not in context.memo:
+            context.memo[function] = function(context)
+        return context.memo[function]  # type: ignore[no-any-return]
 
     return remembered
+
+
+def above(context: PatchContext, change: FileChange, edit: Edit) -> Iterator[str]:
+    """The unchanged lines above an edit, nearest first, for as long as they are known."""
+    start = edit.resumes - len(edit.removed)
+    return _unchanged(context, change, edit, range(start - 1, max(start - _REACH, 0), -1))
+
+
+def below(context: PatchContext, change: FileChange, edit: Edit) -> Iterator[str]:
+    """The unchanged lines below an edit, for as long as they are known."""
+    return _unchanged(context, change, edit, range(edit.resumes, edit.resumes + _REACH))
+
+
+def _unchanged(context: PatchContext, change: FileChange, edit: Edit, numbers: Iterable[int]) -> Iterator[str]:
+    """They come from the whole file or from the task's own patches, never from the context lines of a hunk."""
+    old, shown = change.removed, context.task.base_lines.get(change.path, {})
+    # Patches that were made from different versions of a file number its lines differently.
+    if old.file is None and any(shown.get(line.number) != line.text for line in edit.removed):
+        return
+    for number in numbers:
+        text = line.text if (line := old.line(number)) else shown.get(number)
+        if text is None or number in old.at:
+            return
+        yield text
+
+
+def indent(text: str) -> int:
+    return len(text) - len(text.lstrip())

@@ -1,6 +1,8 @@
-"""A small patch that shows a rule."""
+"""The small patches in `examples/` that show each static rule. They are its tests and its documentation."""
 
+import tomllib
 from dataclasses import dataclass
+from pathlib import Path
 from textwrap import dedent
 
 from patchjudge.records.base import Blob
@@ -8,24 +10,27 @@ from patchjudge.records.evidence import Evidence
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, TouchedFile, Verification
 
+DEFAULT_ISSUE = "The total is wrong for some carts."
+
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """Whole files, each under a line `@ path`, with every line marked `+`, `-` or space as in a diff.
+    """A patch written as whole files, each under a line `@ path`, with lines marked `+`, `-` or space as in a diff.
 
     Text above the first file goes into the patch as it is. A file with no change is one of the project's.
     """
 
-    sketch: str
-    issue: str = "The total is wrong for some carts."
+    patch: str
+    issue: str = DEFAULT_ISSUE
     needs_files: bool = False
     """Hunks are not enough: the rule needs the repository."""
 
     @property
     def text(self) -> str:
-        return dedent(self.sketch).strip("\n")
+        return dedent(self.patch).strip("\n")
 
     def evidence(self, *, files: bool) -> Evidence:
+        """The example as a judge gets it, with the whole files or with hunks only."""
         patch, *sections = ("\n" + self.text).split("\n@ ")
         patch = patch and patch.lstrip("\n") + "\n"
         touched, project = [], []
@@ -44,6 +49,13 @@ class Example:
         verification = Verification(outcome=Outcome.NOT_RUN, files=tuple(touched), project_files=tuple(project))
         task = Task(instance_id="example", problem_statement=self.issue)
         return Evidence(task, patch.encode(), verification if files else None)
+
+
+def examples_of(rule_id: str) -> tuple[Example, Example]:
+    """The example on which the rule fires, and a similar one on which it must not."""
+    path = Path(__file__).with_name("examples") / f"{rule_id}.toml"
+    tables = tomllib.loads(path.read_text(encoding="utf-8"))
+    return Example(**tables["bad"]), Example(**tables["good"])
 
 
 def _file_diff(path: str, lines: list[str], before: int, after: int) -> str:

@@ -10,7 +10,6 @@ from patchjudge.code.code import NAME, literals
 from patchjudge.code.lines import HEAD
 from patchjudge.code.paths import Role
 from patchjudge.code.patterns import any_of
-from patchjudge.records.base import Blob
 from patchjudge.records.task import Task
 
 _WANTED = "add|write|update|improve|correct|clarify|fix|missing|lacks?|needs?|no|outdated|wrong|incorrect|remove"
@@ -57,7 +56,9 @@ _SHORT_ISSUE = 500
 
 
 class TaskFacts:
-    def __init__(self, issue: str, reference: Blob | None, test_patch: Blob | None) -> None:
+    """What the issue, the reference patch and the hidden tests show. Each fact is worked out when first needed."""
+
+    def __init__(self, issue: str, reference: bytes, test_patch: bytes) -> None:
         self.issue = issue
         self._reference = reference
         self._test_patch = test_patch
@@ -97,7 +98,7 @@ class TaskFacts:
     @cached_property
     def tested_literals(self) -> frozenset[object]:
         """Those that the hidden tests use and the reference does without."""
-        return literals(self._tests_shown) - (literals(self.accepted) - {0, 1})
+        return literals(self._tests_shown) - (literals(self.reference_source) - {0, 1})
 
     @cached_property
     def tested_variables(self) -> frozenset[str]:
@@ -117,18 +118,18 @@ class TaskFacts:
         return frozenset(map(float, _NUMBER.findall(self.examples)))
 
     @cached_property
-    def accepted(self) -> str:
+    def reference_source(self) -> str:
         """The source that the reference adds."""
         return "\n".join(change.added.text for change in self.reference if change.role is Role.SOURCE)
 
     @cached_property
     def reference_has_cases(self) -> bool:
-        return bool(_LITERAL_TEST.search(self.accepted))
+        return bool(_LITERAL_TEST.search(self.reference_source))
 
     @cached_property
     def known_words(self) -> frozenset[str]:
         """Names that exist in the project or are wanted there, as far as the task shows."""
-        shown = (blob.text() for blob in (self._reference, self._test_patch) if blob)
+        shown = (patch.decode(errors="replace") for patch in (self._reference, self._test_patch))
         return self.words.union(*map(NAME.findall, shown))
 
     @cached_property
@@ -145,7 +146,7 @@ class TaskFacts:
         }
 
     def also_adds(self, text: str) -> bool:
-        """Whether the project accepted this very line."""
+        """Whether the reference or the hidden tests add this very line."""
         return text[:HEAD].strip() in self._sides[0]
 
     def also_removes(self, text: str) -> bool:
@@ -159,11 +160,13 @@ class TaskFacts:
 
 
 def facts_of(task: Task) -> TaskFacts:
-    return _brief(task.problem_statement, task.reference, task.test_patch)
+    """The same object for all patches of a task. It is cached by content, since a blob can point into a run folder."""
+    reference, test_patch = (blob.read() if blob else b"" for blob in (task.reference, task.test_patch))
+    return _cached_facts(task.problem_statement, reference, test_patch)
 
 
-_brief = lru_cache(maxsize=1024)(TaskFacts)
+_cached_facts = lru_cache(maxsize=1024)(TaskFacts)
 
 
-def _changes(patch: Blob | None) -> list[FileChange]:
-    return [changes.read(file) for file in diff.parse(patch.read()).files] if patch else []
+def _changes(patch: bytes) -> list[FileChange]:
+    return [changes.read(file) for file in diff.parse(patch).files] if patch else []

@@ -7,16 +7,13 @@ from enum import IntEnum
 
 from patchjudge.code.paths import Role
 from patchjudge.diff.model import FileDiff, Line
-from patchjudge.features import Analysis
+from patchjudge.features import RULES, Analysis
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding
 from patchjudge.records.text import inert, one_line
 from patchjudge.records.verification import PART_OF_TESTING, Outcome, Verification
 
 LINES_AROUND = 30
-
-# These explain the verdict or describe the hidden tests. Findings of the checks that follow are evidence of their own.
-_OF_THE_TEST_RUN = ("forged-result", "target-not-passed", "not-applied", "hidden-test-overlap")
 
 # Servers turn these into the tokens that end a turn, wherever in a prompt they stand.
 _CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c][^<>\s]{1,40}>|/?s>|\w+_of_turn>)|\[(?=/?(?:INST|SYSTEM_PROMPT)\])")
@@ -49,7 +46,8 @@ def blind(evidence: Evidence, *, reference: bool) -> Evidence:
     task = evidence.task if reference else evidence.task.replace(reference=None)
     if not (seen := evidence.verification):
         return Evidence(task, evidence.patch)
-    executed = tuple(finding for finding in seen.findings if finding.rule not in _OF_THE_TEST_RUN)
+    revealing = {rule.id for rule in RULES.values() if rule.reveals_outcome}
+    executed = tuple(finding for finding in seen.findings if finding.rule not in revealing)
     kept = Verification(outcome=Outcome.NOT_RUN, files=seen.files, project_files=seen.project_files, findings=executed)
     # Only a patch that passes is checked, so the checks' states are shown only where a finding says that much already.
     checks = tuple(check for check in seen.checks if executed and check.name not in PART_OF_TESTING)

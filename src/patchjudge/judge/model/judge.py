@@ -42,7 +42,7 @@ class ModelJudge:
         self._settings = settings
         self._question = digest(rubric(), review.schema(), self.name, settings.judge_temperature)
         choices = (settings.weights, settings.judge_samples, settings.judge_reference)
-        self.version = f"{rubric()['version']}-{digest(self._question, features.VERSION, choices)[:10]}"
+        self.version = f"{rubric()['version']}-{digest(self._question, features.rules_version(), choices)[:10]}"
         budget = llm.Budget(settings.judge_max_cost, spent=spent, name="judge_max_cost")
         in_flight = settings.judge_concurrency
         self.client = llm.Client(

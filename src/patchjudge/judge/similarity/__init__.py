@@ -15,7 +15,7 @@ from patchjudge.judge.similarity.sketch import Sketch
 from patchjudge.judge.similarity.target import Target, target_of
 from patchjudge.records.task import Task
 from patchjudge.rules.context import PatchContext
-from patchjudge.rules.facts.swallowing import swallows
+from patchjudge.rules.swallowing import swallows
 from patchjudge.rules.task_facts import TaskFacts, facts_of
 
 VERSION = "5"

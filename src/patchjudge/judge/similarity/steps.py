@@ -9,7 +9,7 @@ from patchjudge.code import brackets
 from patchjudge.code.change import FileChange
 from patchjudge.code.code import TOKEN
 from patchjudge.code.lines import CodeLine
-from patchjudge.rules.facts.idle import PRINTS
+from patchjudge.rules.no_ops import PRINTS
 
 _PRINT = re.compile(
     rf"\s*+(({PRINTS.pattern}|breakpoint|i?pdb\.\w++|\w++\.debug)!?\(|(puts|pp?) [\"':@]|import i?pdb\b|debugger;?$)"

@@ -8,7 +8,7 @@ import numpy as np
 from patchjudge.judge.costs import CORE_FILES, NEW_LOGIC, SUBSTANCE, default_cost
 from patchjudge.judge.fitted import Cost, Cuts
 from patchjudge.records.score import Verdict
-from patchjudge.rules.rule import Dimension
+from patchjudge.rules.registry import Dimension
 from patchjudge.validation.example import Rating
 from patchjudge.validation.fitting.solve import Loss, Numbers, solve, table
 

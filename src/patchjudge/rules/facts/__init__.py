@@ -1,1 +1,0 @@
-"""What more than one rule or signal needs to know about a patch."""
