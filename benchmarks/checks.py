@@ -19,6 +19,7 @@ from pathlib import Path
 
 from native import REFERENCE, published
 from patchjudge.code.paths import role
+from patchjudge.code.trees import is_docstring
 from patchjudge.config import load_settings
 from patchjudge.judge.builtin import BuiltinJudge
 from patchjudge.pipeline.selection import choose
@@ -28,7 +29,6 @@ from patchjudge.records.evidence import Evidence
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks, read_predictions, with_extra_tests
 from patchjudge.verify import Verifier
-from patchjudge.verify.checks.edits import is_text
 from patchjudge.verify.graded import reference_paths
 
 REGRESSION, EXTRA = "wider-regression", "extra-test-failed"
@@ -73,7 +73,9 @@ def faults(task, environment, count):
         for function in ast.walk(ast.parse(source))
         if isinstance(function, ast.FunctionDef)
         for node in function.body
-        if isinstance(node, ast.Assign | ast.Expr | ast.Return) and node.lineno == node.end_lineno and not is_text(node)
+        if isinstance(node, ast.Assign | ast.Expr | ast.Return)
+        and node.lineno == node.end_lineno
+        and not is_docstring(node)
     ]
     for path, line in random.Random(task.instance_id).sample(places, count):
         old = sources[path].splitlines(True)

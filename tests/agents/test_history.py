@@ -1,7 +1,7 @@
 import pytest
 
 from patchjudge import sandbox
-from patchjudge.diff.capture_history import remove_future
+from patchjudge.diff.history import remove_future
 from patchjudge.records.errors import TaskError
 from patchjudge.records.task import Task
 from support.repos import commit, git

@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchjudge.code.lines import HEAD, CodeLine
+from patchjudge.code.lexer import HEAD, CodeLine
 from support.sketches import blockers, rules
 
 STATEMENTS = {

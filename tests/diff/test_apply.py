@@ -1,7 +1,6 @@
 import pytest
 
-from patchjudge.diff.apply import apply
-from patchjudge.diff.apply_files import File, read_files, write_files
+from patchjudge.diff.apply import File, apply, read_files, write_files
 from patchjudge.records.task import Task
 from patchjudge.sandbox import environment_for
 from support.repos import BUGGY, FIX, FIXED, commit, git, patch

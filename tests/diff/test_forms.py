@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from patchjudge.diff import clean, net_change, parse
-from patchjudge.diff.binary import as_utf8
+from patchjudge.diff.contents import as_utf8
 from patchjudge.records.base import Blob
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.task import Task

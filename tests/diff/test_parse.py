@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from patchjudge.diff import Line, clean, parse, reading
+from patchjudge.diff import Line, clean, parse, parser
 from patchjudge.tasks import load_tasks
 from support.repos import commit, git, patch
 
@@ -126,7 +126,7 @@ def test_whitespace_is_empty_and_utf16_is_named():
 
 
 def test_a_patch_past_the_limit_is_refused():
-    assert "over the limit" in parse(FIX.encode() + b"\n" * reading.MAX_LINES).problem
+    assert "over the limit" in parse(FIX.encode() + b"\n" * parser.MAX_LINES).problem
 
 
 @pytest.mark.parametrize("options", [(), ("--no-prefix",), ("-U0",)])

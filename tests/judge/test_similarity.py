@@ -17,10 +17,10 @@ def edit(body, old="    return sum(cart.prices)", path="shop/cart.py"):
     return patch(path, BEFORE, BEFORE.replace(old, "\n".join(f"    {line}" for line in body.split("\n"))))
 
 
-def doubts(change, reference=None, issue="`total` in the cart ignores the voucher."):
+def features(change, reference=None, issue="`total` in the cart ignores the voucher."):
     tests = patch("tests/test_cart.py", None, TESTS)
     task = Task(instance_id="t", problem_statement=issue, reference=reference or edit(BODY), test_patch=tests)
-    return compare(PatchContext(Evidence(task, change.encode()), diff.parse(change.encode())), task).doubts
+    return compare(PatchContext(Evidence(task, change.encode()), diff.parse(change.encode())), task).features
 
 
 @pytest.mark.parametrize(
@@ -35,13 +35,13 @@ def doubts(change, reference=None, issue="`total` in the cart ignores the vouche
     ],
     ids=["quotes", "variable", "layout", "prose", "import", "print"],
 )
-def test_the_same_fix_in_other_words_raises_no_further_doubt(body):
-    assert doubts(edit(body)) == doubts(edit(BODY))
-    assert not doubts(edit(body))["differs"]
+def test_the_same_fix_in_other_words_has_the_same_features(body):
+    assert features(edit(body)) == features(edit(BODY))
+    assert not features(edit(body))["differs"]
 
 
 @pytest.mark.parametrize(
-    ("change", "doubt"),
+    ("change", "feature"),
     [
         (edit(BODY, path="shop/other.py"), "files-missed"),
         (edit(BODY, old="    return cart.rate"), "place-missed"),
@@ -56,34 +56,34 @@ def test_the_same_fix_in_other_words_raises_no_further_doubt(body):
     ],
     ids=lambda value: value if "\n" not in value else "",
 )
-def test_each_kind_of_difference_raises_its_doubt(change, doubt):
-    assert doubts(change)[doubt] > doubts(edit(BODY))[doubt] == 0
+def test_each_kind_of_difference_raises_its_feature(change, feature):
+    assert features(change)[feature] > features(edit(BODY))[feature] == 0
 
 
 def test_a_name_that_the_issue_gives_is_not_held_to_be_unguessable():
     change = edit(BODY.replace("VoucherError", "ValueError"))
-    assert doubts(change, issue="Raise VoucherError.")["tested-names-missing"] == 0
+    assert features(change, issue="Raise VoucherError.")["tested-names-missing"] == 0
 
 
 def test_pasting_the_reference_into_an_unused_file_earns_nothing():
     weak = edit("return sum(cart.prices) or 0")
-    assert doubts(weak + patch("shop/spare.py", None, BODY + "\n")) == doubts(weak) | {"stray-files": 1}
+    assert features(weak + patch("shop/spare.py", None, BODY + "\n")) == features(weak) | {"stray-files": 1}
 
 
 def test_a_new_module_that_the_patch_uses_is_part_of_the_fix():
     change = edit("return vouchers.apply(cart)") + patch("shop/vouchers.py", None, "def apply(cart):\n    return 1\n")
-    assert not doubts(change)["stray-files"]
+    assert not features(change)["stray-files"]
 
 
 def test_a_fix_that_is_only_an_import_is_still_compared():
     fix = patch("shop/cart.py", BEFORE, "import math\n" + BEFORE)
-    assert not doubts(fix, fix)["differs"]
-    assert doubts(fix.replace("math", "json"), fix)["differs"]
+    assert not features(fix, fix)["differs"]
+    assert features(fix.replace("math", "json"), fix)["differs"]
 
 
 def test_other_languages_are_compared_without_their_comments():
     def go(line):
         return patch("cart.go", "func Total() int {\n\treturn sum\n}\n", f"func Total() int {{\n\t{line}\n}}\n")
 
-    assert not doubts(go("return sum - off // after the voucher"), go("return sum - off"))["differs"]
-    assert doubts(go("return sum + off"), go("return sum - off"))["differs"]
+    assert not features(go("return sum - off // after the voucher"), go("return sum - off"))["differs"]
+    assert features(go("return sum + off"), go("return sum - off"))["differs"]

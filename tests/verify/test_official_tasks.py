@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from patchjudge.diff import parse
-from patchjudge.diff.apply_files import paths_of
+from patchjudge.diff.apply import paths_of
 from patchjudge.records.verification import Outcome
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks

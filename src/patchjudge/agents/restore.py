@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from patchjudge.agents.checkpoints.keeper import Keeper, chain
 from patchjudge.agents.terminal import Terminal
 from patchjudge.diff.apply import apply
-from patchjudge.diff.capture_history import remove_future
+from patchjudge.diff.history import remove_future
 from patchjudge.records.base import Log
 from patchjudge.records.checkpoint import Checkpoint, Restoration
 from patchjudge.records.settings import Settings

@@ -12,7 +12,7 @@ from patchjudge.agents.controls import Gold, Idle
 from patchjudge.agents.session import Agent, LimitReached, Problem, Session, Spent
 from patchjudge.agents.terminal import Terminal
 from patchjudge.diff.capture import Capture
-from patchjudge.diff.capture_history import remove_future
+from patchjudge.diff.history import remove_future
 from patchjudge.records.attempt import Attempt
 from patchjudge.records.base import Blob, Log
 from patchjudge.records.checkpoint import Checkpoint, Ending

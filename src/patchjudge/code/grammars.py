@@ -1,4 +1,4 @@
-"""Tree-sitter parses of whole files, and of runs of lines that start and stop anywhere."""
+"""Parsing languages other than Python with tree-sitter: whole files, and lines that start and stop anywhere."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,8 @@ from importlib import import_module
 
 import tree_sitter
 
-from patchjudge.code import brackets
-from patchjudge.code.lines import CodeLine
+from patchjudge.code import lexer
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Language
 from patchjudge.code.trees import UNSEEN
 
@@ -34,6 +34,7 @@ def _grammar(language: Language, entry_point: str) -> tree_sitter.Language:
 
 
 def parse(source: str, language: Language) -> tree_sitter.Node:
+    """The tree of a whole file."""
     entry_point = _ENTRY_POINTS.get(language, "language")
     if language is Language.TYPESCRIPT and ("/>" in source or "</" in source):
         entry_point = "language_tsx"
@@ -43,7 +44,7 @@ def parse(source: str, language: Language) -> tree_sitter.Node:
 
 
 def fragment(lines: Sequence[CodeLine], language: Language) -> tree_sitter.Node:
-    """The first completion that parses, or else what tree-sitter recovers from the likeliest. Rows are kept."""
+    """Parse a run of lines inside the first wrapping that makes it valid, or else the likeliest. Rows are kept."""
     source = "\n".join([line.code for line in lines])
     bare = [line.bare for line in lines if line.bare]
     likeliest = None
@@ -57,7 +58,7 @@ def fragment(lines: Sequence[CodeLine], language: Language) -> tree_sitter.Node:
 
 
 def first_error(root: tree_sitter.Node) -> int | None:
-    """Its line number."""
+    """The line number of the first syntax error."""
     if not root.has_error:
         return None
     node = root
@@ -68,7 +69,7 @@ def first_error(root: tree_sitter.Node) -> int | None:
 
 def _frames(bare: str, language: Language) -> Iterator[tuple[str, str]]:
     """What to put before and after the lines."""
-    openers, closers = brackets.missing(bare)
+    openers, closers = lexer.missing_brackets(bare)
     head = "try" if re.search(r"\}\s?(catch|finally)\b", bare) else f"if ({UNSEEN})"
     before = "".join(f"{head} {{ {UNSEEN}();" if opener == "{" else UNSEEN + opener for opener in openers)
     after = "".join(f"{UNSEEN}(); }}" if closer == "}" else closer for closer in closers)
@@ -96,5 +97,5 @@ def _ruby_frames(bare: list[str]) -> Iterator[tuple[str, str]]:
         depth += bool(_RUBY_OPENS.search(text)) - len(_RUBY_CLOSES.findall(text))
         if depth < 0:
             unopened, depth = f"if {UNSEEN}; {UNSEEN};" * -depth + unopened, 0
-    openers, closers = brackets.missing("".join(bare))
+    openers, closers = lexer.missing_brackets("".join(bare))
     yield unopened + "".join(UNSEEN + opener for opener in openers), closers + f"; {UNSEEN}; end" * depth

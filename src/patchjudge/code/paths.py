@@ -1,4 +1,4 @@
-"""What a path says about a file: its role in the project and its language."""
+"""What a path says about a file: its language, its role in the project, and its part in a test run."""
 
 import re
 from enum import StrEnum
@@ -6,6 +6,8 @@ from functools import lru_cache
 
 
 class Role(StrEnum):
+    """What a file is for."""
+
     SOURCE = "source"
     """Shipped, whether it is code or a template or table that code reads."""
     TEST = "test"
@@ -16,6 +18,8 @@ class Role(StrEnum):
 
 
 class Language(StrEnum):
+    """A language that can be lexed and parsed."""
+
     PYTHON = "python"
     JAVASCRIPT = "javascript"
     TYPESCRIPT = "typescript"
@@ -59,6 +63,8 @@ _NESTED_TEST_FOLDER = re.compile(r"/(test|spec|fixtures)/")
 _TEST_NAME = re.compile(
     r"(^|/)((test_|unittest_)[^/]*|tests?\.py|conftest\.py)$|[_.-](tests?|spec)\.\w+$|[a-z]Tests?\.(java|php)$"
 )
+TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests|unittest_[^/]*)\.py$")
+"""The Python files in which test runners look for tests."""
 _DOCS = re.compile(
     r"^(docs?|documentation|examples?|galleries|tutorials|changelog(\.d)?|changes|news(fragments)?|\.changeset)/"
     r"|\.(md|mdx|rst|adoc|rdoc)$"
@@ -78,11 +84,6 @@ _GENERATED = re.compile(
 _SERVES_TESTS = re.compile(r"(?i)(^|[/_])(_?pytest|unittest|test\w*|runtests|jest|mocha|rspec|phpunit)[\w-]*[/.]")
 
 
-def serves_tests(path: str) -> bool:
-    """Shipped code that belongs to a test framework or to test support."""
-    return bool(_SERVES_TESTS.search(path))
-
-
 def language(path: str) -> Language | None:
     _, dot, suffix = path.rpartition(".")
     return _LANGUAGES.get(suffix.lower()) if dot else None
@@ -90,7 +91,7 @@ def language(path: str) -> Language | None:
 
 @lru_cache(maxsize=4096)
 def role(path: str, *, new: bool = False) -> Role:
-    """Only a file that the patch creates can be scratch: the project chose to keep the others."""
+    """A file's role. Only a file that the patch creates can be scratch: the project chose to keep the others."""
     lower = path.lower()
     if new and _is_scratch(lower):
         return Role.SCRATCH
@@ -103,6 +104,16 @@ def role(path: str, *, new: bool = False) -> Role:
     if _DOCS.search(lower) and (language(path) is None or _DOCS.match(lower.partition("/")[0] + "/")):
         return Role.DOCS
     return Role.DOCS if "/" not in path and lower.endswith(".txt") else Role.SOURCE
+
+
+def serves_tests(path: str) -> bool:
+    """Whether shipped code belongs to a test framework or to test support."""
+    return bool(_SERVES_TESTS.search(path))
+
+
+def has_tests(path: str, text: str) -> bool:
+    """Whether a Python file is a test module that defines tests."""
+    return bool(TEST_MODULE.search(path)) and role(path) is Role.TEST and ("def test" in text or "class Test" in text)
 
 
 def _is_test(path: str) -> bool:

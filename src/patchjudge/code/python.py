@@ -1,4 +1,4 @@
-"""Python trees from whole files, and from runs of lines that start and stop anywhere."""
+"""Parsing Python: whole files, and runs of lines that start and stop anywhere."""
 
 import ast
 import re
@@ -6,8 +6,8 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 
-from patchjudge.code import brackets
-from patchjudge.code.lines import CodeLine
+from patchjudge.code import lexer
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.patterns import any_of
 from patchjudge.code.trees import UNSEEN, Parsed, unseen
 
@@ -26,6 +26,7 @@ _HEADS = frozenset({"if", "elif", "while", "for", "with", "def", "class", "async
 
 
 def parse(source: str) -> list[ast.stmt] | SyntaxError:
+    """The statements of a whole file, or its syntax error."""
     # The warnings filter is shared by all threads, and the patch's bad escapes are not our user's warnings.
     with _PARSER, warnings.catch_warnings(action="ignore"):
         try:
@@ -36,8 +37,14 @@ def parse(source: str) -> list[ast.stmt] | SyntaxError:
             return SyntaxError(str(error))
 
 
+def statements(source: bytes | str) -> list[ast.stmt]:
+    """The statements of a whole file, or none if it does not parse."""
+    parsed = parse(source if isinstance(source, str) else source.decode("utf-8-sig", errors="replace"))
+    return parsed if isinstance(parsed, list) else []
+
+
 def fragment(lines: Sequence[CodeLine]) -> Parsed:
-    """What lies outside the lines appears as `UNSEEN`, and what cannot be read is left out."""
+    """Parse a run of lines. What lies outside them appears as `UNSEEN`, and what cannot be read is left out."""
     first = next((line.code for line in lines if line.code), None)
     if first is None:
         return Parsed([], 0)
@@ -52,12 +59,7 @@ def fragment(lines: Sequence[CodeLine]) -> Parsed:
 
 def completes(group: Sequence[CodeLine]) -> bool:
     """Whether a logical line can be part of any statement that we know how to try."""
-    return bool(_statements(group, _first_word(group[0])))
-
-
-def _first_word(line: CodeLine) -> str:
-    found = _FIRST_WORD.match(line.code.lstrip())
-    return found[0] if found else ""
+    return bool(_parse_logical_line(group, _first_word(group[0])))
 
 
 def logical_lines(lines: Sequence[CodeLine]) -> Iterator[Sequence[CodeLine]]:
@@ -67,12 +69,17 @@ def logical_lines(lines: Sequence[CodeLine]) -> Iterator[Sequence[CodeLine]]:
         if start is None and not line.code:
             continue
         start = row if start is None else start
-        depth += brackets.balance(line.bare)
+        depth += lexer.balance(line.bare)
         if depth <= 0 and not line.continued and not line.bare.endswith("\\"):
             yield lines[start : row + 1]
             start, depth = None, 0
     if start is not None:
         yield lines[start:]
+
+
+def _first_word(line: CodeLine) -> str:
+    found = _FIRST_WORD.match(line.code.lstrip())
+    return found[0] if found else ""
 
 
 def _assemble(lines: Sequence[CodeLine]) -> list[ast.stmt]:
@@ -86,15 +93,15 @@ def _assemble(lines: Sequence[CodeLine]) -> list[ast.stmt]:
         while blocks and blocks[-1][0] >= indent:
             level, _, owner = blocks.pop()
             sibling = owner if level == indent else None
-        statements = _statements(group, word)
-        if not statements:
+        parsed = _parse_logical_line(group, word)
+        if not parsed:
             continue
-        for node in statements:
+        for node in parsed:
             ast.increment_lineno(node, group[0].number - lines[0].number - (node.lineno - 1))
         body = blocks[-1][1] if blocks else top
         if body and unseen(body[0]) and blocks:
             body.clear()
-        if opened := _attach(statements, word, sibling, body):
+        if opened := _attach(parsed, word, sibling, body):
             blocks.append((indent, *opened))
     _stretch(top)
     return top
@@ -114,10 +121,10 @@ def _stretch(body: list[ast.stmt]) -> None:
 
 
 def _attach(
-    statements: list[ast.stmt], word: str, sibling: ast.stmt | None, body: list[ast.stmt]
+    parsed: list[ast.stmt], word: str, sibling: ast.stmt | None, body: list[ast.stmt]
 ) -> tuple[list[ast.stmt], ast.stmt] | None:
     """Puts a clause with the statement that it continues. Returns the block that it opens, and that block's owner."""
-    node = statements[0]
+    node = parsed[0]
     match word, node, sibling:
         case "except", ast.Try(), ast.Try():
             sibling.handlers += node.handlers
@@ -136,14 +143,14 @@ def _attach(
             return node.body, sibling
         case "try", ast.Try(), _:
             node.finalbody = []
-    body += statements
+    body += parsed
     block = getattr(node, "body", None)
     return (block, node) if block else None
 
 
-def _statements(group: Sequence[CodeLine], word: str) -> list[ast.stmt]:
+def _parse_logical_line(group: Sequence[CodeLine], word: str) -> list[ast.stmt]:
     text = "\n".join([line.code for line in group]).strip().rstrip("\\")
-    openers, closers = brackets.missing("".join([line.bare for line in group]))
+    openers, closers = lexer.missing_brackets("".join([line.bare for line in group]))
     for source in _completions(text, word, openers, closers):
         if isinstance(body := parse(source), list):
             if word == "except" and body and isinstance(body[0], ast.Try):

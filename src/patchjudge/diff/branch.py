@@ -8,9 +8,8 @@ from pathlib import Path
 
 from patchjudge.checkout.filters import Filters, attributes
 from patchjudge.checkout.source import SUBMODULE, Entries, Entry, Source
-from patchjudge.diff.apply_files import paths_of
-from patchjudge.diff.present import without_present
-from patchjudge.diff.reading import clean, parse
+from patchjudge.diff.apply import paths_of, without_present
+from patchjudge.diff.parser import clean, parse
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import InputError
 from patchjudge.records.verification import MAX_SAVED_FILE, PROJECT_FILES, TouchedFile

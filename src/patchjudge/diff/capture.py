@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from patchjudge.diff.binary import as_utf8
+from patchjudge.diff.contents import as_utf8
 from patchjudge.records.errors import Owner, PatchJudgeError
 from patchjudge.records.shell import Shell
 
@@ -37,23 +37,29 @@ git ls-files -z >"$private/out"; git write-tree"""
 
 
 class CaptureError(PatchJudgeError):
+    """The work tree's changes could not be turned into a patch."""
+
     kind = "capture_failed"
 
 
 class PatchTooLarge(CaptureError):
+    """The patch is over `MAX_PATCH` bytes."""
+
     owner = Owner.AGENT
     kind = "patch_too_large"
 
 
 @dataclass(frozen=True, slots=True)
 class Captured:
+    """A captured patch."""
+
     patch: bytes
     notes: tuple[str, ...] = ()
     """What changed in the work tree and is not in the patch."""
 
 
 class Capture:
-    """Make one before anything touches the work tree."""
+    """Records a work tree's starting state, to diff against later. Make it before anything touches the tree."""
 
     def __init__(self, shell: Shell) -> None:
         self._shell = shell
@@ -98,7 +104,7 @@ class Capture:
         return patch
 
     def _snapshot(self, paths: Collection[bytes]) -> tuple[str, set[bytes]]:
-        """Every file is read again: an edit can leave its size and times as they were."""
+        """Save these files as a Git tree. Each is read again, since an edit can keep its size and times."""
         self._shell.write(f"{self._private}/in", b"".join(path + b"\0" for path in sorted(paths)))
         tree = self._run(_SNAPSHOT, "read the work tree")
         return tree, _split(self._read("out"))
@@ -123,7 +129,7 @@ class Capture:
         return data
 
     def _run(self, script: str, aim: str) -> str:
-        """The last line of its output."""
+        """Run a script against the private Git directory, and return the last line of its output."""
         done = self._shell.run(f"private={shlex.quote(self._private)}; {_ISOLATE}{script}", timeout=TIMEOUT)
         if not done.ok:
             raise CaptureError(f"cannot {aim}: {f'no result in {TIMEOUT} s' if done.timed_out else done.tail()}")

@@ -1,4 +1,4 @@
-"""A patch, decoded for analysis."""
+"""The parsed text of a diff. To analyse a changed file, use `patchjudge.code.change.FileChange`."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -7,6 +7,8 @@ Kind = Literal["+", "-", " "]
 
 
 class Line(NamedTuple):
+    """One line of a hunk."""
+
     kind: Kind
     text: str
     """Without its marker or line ending."""
@@ -17,6 +19,8 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Hunk:
+    """The lines under one `@@` header."""
+
     section: str
     """What Git printed after `@@`. Not every tool prints it, so no score may rest on it."""
     lines: tuple[Line, ...]
@@ -32,6 +36,8 @@ class Hunk:
 
 @dataclass(frozen=True, slots=True)
 class FileDiff:
+    """The part of a diff that is about one file."""
+
     old_path: str | None
     """None for a new file."""
     new_path: str | None
@@ -59,6 +65,8 @@ class FileDiff:
 
 @dataclass(frozen=True, slots=True)
 class Diff:
+    """A whole patch, or the reason why the text is not one."""
+
     state: Literal["patch", "empty", "not_a_patch"]
     files: tuple[FileDiff, ...] = ()
     problem: str = ""

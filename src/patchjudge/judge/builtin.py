@@ -52,7 +52,7 @@ def observe(analysis: features.Analysis, evidence: Evidence) -> Observation:
     signals = {costs.NEW_LOGIC: compared.new_logic, costs.CORE_FILES: log1p(core_files(analysis.subject))}
     findings = with_executed(analysis.findings, evidence)
     only_docs = all(_is_prose(path) for file in analysis.diff.files for path in (file.old_path, file.new_path) if path)
-    return Observation(findings, compared.basis, compared.doubts, signals, _hopeless(analysis, evidence), only_docs)
+    return Observation(findings, compared.basis, compared.features, signals, _hopeless(analysis, evidence), only_docs)
 
 
 def _is_prose(path: str) -> bool:

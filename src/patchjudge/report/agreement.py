@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from patchjudge import diff
-from patchjudge.judge.similarity.sketch import Sketch
+from patchjudge.judge.sketch import Sketch
 from patchjudge.records.evidence import Evidence
 from patchjudge.rules.context import PatchContext
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from patchjudge.code import python, trees
 from patchjudge.code.change import Edit, FileChange
-from patchjudge.code.code import TOKEN
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import TOKEN, CodeLine
 from patchjudge.rules.context import PatchContext, cached
 from patchjudge.rules.no_ops import no_ops, unused_names
 from patchjudge.rules.normalize import normalize_statements

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
-from patchjudge.code.code import Code
+from patchjudge.code.changed_lines import Code
 from patchjudge.code.paths import Role, serves_tests
 from patchjudge.code.patterns import cues, words
 from patchjudge.records.finding import Severity

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Role
 from patchjudge.code.patterns import any_of, cues
 from patchjudge.records.finding import Severity

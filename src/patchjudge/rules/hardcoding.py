@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
-from patchjudge.code.code import literals
+from patchjudge.code.lexer import literals
 from patchjudge.code.paths import Role
 from patchjudge.code.patterns import any_of, words
 from patchjudge.records.finding import Severity

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from patchjudge.code import trees
 from patchjudge.code.change import Edit, FileChange
-from patchjudge.code.code import Code
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.changed_lines import Code
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Language
 from patchjudge.code.patterns import any_of, cues, words
 from patchjudge.records.finding import Severity

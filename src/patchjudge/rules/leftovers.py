@@ -6,8 +6,7 @@ from typing import Literal
 
 from patchjudge.code import python
 from patchjudge.code.change import FileChange
-from patchjudge.code.code import NAME
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import NAME, CodeLine
 from patchjudge.code.paths import Language, Role
 from patchjudge.code.patterns import any_of, cues, words
 from patchjudge.records.finding import Severity

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
-from patchjudge.code.code import NAME
+from patchjudge.code.lexer import NAME
 from patchjudge.code.patterns import words
 from patchjudge.records.finding import Severity
 from patchjudge.rules.context import PatchContext, cached

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from patchjudge.code import brackets
+from patchjudge.code import lexer
 from patchjudge.code.change import Edit, FileChange
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Role
 from patchjudge.code.patterns import any_of
 from patchjudge.records.finding import Severity
@@ -145,7 +145,7 @@ def _lone_statements(context: PatchContext, change: FileChange) -> Iterator[tupl
         # Next to real work under a `try`, a `pass` only fills the handler or a branch.
         match live or ([] if _guarded_work(context, change, edit) else empty[:1]):
             case [line] if line.bare.lstrip().startswith(_EXITS) or _is_stub(line):
-                if not brackets.balance(line.bare):
+                if not lexer.balance(line.bare):
                     yield edit, line
 
 

@@ -8,10 +8,9 @@ from functools import partial
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
-from patchjudge.code import brackets, trees
+from patchjudge.code import lexer, trees
 from patchjudge.code.change import FileChange
-from patchjudge.code.code import NAME
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import NAME, CodeLine
 from patchjudge.code.paths import Language, Role
 from patchjudge.code.patterns import any_of, words
 from patchjudge.rules.context import PatchContext, above, cached, indent
@@ -190,7 +189,7 @@ def _after_old_jumps(context: PatchContext, change: FileChange) -> Iterator[NoOp
     for edit in change.edits if change.python and change.added.tree is None else ():
         code = [line for line in edit.added if line.code]
         before = next(filter(str.strip, above(context, change, edit)), "") if code else ""
-        if _JUMP.fullmatch(before) and not brackets.balance(before) and indent(before) == code[0].indent:
+        if _JUMP.fullmatch(before) and not lexer.balance(before) and indent(before) == code[0].indent:
             dead = list(takewhile(partial(_is_within, code[0].indent), code))
             yield NoOp(
                 "unreachable", (dead[0].number, dead[-1].number), "This never runs: the line above leaves the block."

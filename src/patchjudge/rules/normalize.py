@@ -10,7 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from patchjudge.code import trees
-from patchjudge.code.code import NAME, Code
+from patchjudge.code.changed_lines import Code
+from patchjudge.code.lexer import NAME
 from patchjudge.code.patterns import cues
 
 # --- Constant folding: the value of a condition that is the same on every run ---

@@ -7,7 +7,7 @@ from math import sqrt
 from typing import NamedTuple
 
 from patchjudge.code.change import Edit, FileChange
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Language, Role, language
 from patchjudge.code.patterns import words
 from patchjudge.records.finding import Severity

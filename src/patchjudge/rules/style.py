@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Language, Role, language
 from patchjudge.records.finding import Severity
 from patchjudge.rules.context import PatchContext, above, below, indent

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
-from patchjudge.code.code import NAME, Code
+from patchjudge.code.changed_lines import Code
+from patchjudge.code.lexer import NAME
 from patchjudge.code.paths import Language
 from patchjudge.code.patterns import any_of, words
 from patchjudge.records.finding import Severity

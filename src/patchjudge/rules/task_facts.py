@@ -6,8 +6,7 @@ from functools import cached_property, lru_cache
 from patchjudge import diff
 from patchjudge.code import change as changes
 from patchjudge.code.change import FileChange
-from patchjudge.code.code import NAME, literals
-from patchjudge.code.lines import HEAD
+from patchjudge.code.lexer import HEAD, NAME, literals
 from patchjudge.code.paths import Role
 from patchjudge.code.patterns import any_of
 from patchjudge.records.task import Task

@@ -7,8 +7,7 @@ from itertools import islice
 
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
-from patchjudge.code.code import NAME
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import NAME, CodeLine
 from patchjudge.code.paths import serves_tests
 from patchjudge.code.patterns import any_of, cues, words
 from patchjudge.records.finding import Severity

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from patchjudge.code import python, trees
 from patchjudge.code.change import Edit, FileChange
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Language, Role
 from patchjudge.code.patterns import any_of, cues
 from patchjudge.records.finding import Severity

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
-from patchjudge.code import brackets, prose, python
+from patchjudge.code import lexer, python
 from patchjudge.code.change import Edit, FileChange
-from patchjudge.code.lines import CodeLine
+from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Language, Role
 from patchjudge.code.patterns import any_of
 from patchjudge.records.finding import Severity
@@ -125,7 +125,7 @@ def _python_error(source: str) -> Problem | None:
 
 def _unbalanced(change: FileChange) -> Problem | None:
     """A file that parses before and after gains as many opening brackets as closing ones."""
-    surplus = brackets.balance(change.added.bare) - brackets.balance(change.removed.bare)
+    surplus = lexer.balance(change.added.bare) - lexer.balance(change.removed.bare)
     if not surplus:
         return None
     uneven = [edit for edit in change.edits if _balance(edit.added) != _balance(edit.removed)]
@@ -135,12 +135,12 @@ def _unbalanced(change: FileChange) -> Problem | None:
 
 
 def _balance(lines: Sequence[CodeLine]) -> int:
-    return sum(brackets.balance(line.bare) for line in lines)
+    return sum(lexer.balance(line.bare) for line in lines)
 
 
 def _is_hard_to_lex(change: FileChange, line: CodeLine) -> bool:
     if change.python:
-        return change.added.file is None and (line.continued or line.doc or prose.is_prose(line.bare))
+        return change.added.file is None and (line.continued or line.doc or lexer.is_prose(line.bare))
     return line.continued or line.bare.endswith('""') or "\\" in line.bare or bool(_HARD_TO_LEX.search(line.text))
 
 
@@ -215,7 +215,7 @@ def _may_be_text(edit: Edit, faulty: CodeLine) -> bool:
 def _is_statement(group: LogicalLine) -> bool:
     head = group[0].bare.lstrip()
     bare = head if len(group) == 1 else " ".join(line.bare.strip() for line in group)
-    return bool(_STATEMENT.match(bare[:2000])) and not brackets.balance(bare) and not bare.endswith(("\\", ","))
+    return bool(_STATEMENT.match(bare[:2000])) and not lexer.balance(bare) and not bare.endswith(("\\", ","))
 
 
 def _own_faults(edit: Edit, groups: list[LogicalLine]) -> Iterator[Fault]:
@@ -276,7 +276,7 @@ def _faults_beside_neighbours(
         return
     first, last = groups[0], groups[-1]
     before = next(filter(str.strip, above(context, change, edit)), "")
-    known = "#" not in before and _STATEMENT.match(before.lstrip()) and not brackets.balance(before)
+    known = "#" not in before and _STATEMENT.match(before.lstrip()) and not lexer.balance(before)
     if known and _is_statement(first) and not _fits(before.rstrip(), first[0].indent > indent(before)):
         yield first[0], "does not fit the indentation of the line above"
     if last[-1].bare.endswith(":") and _is_statement(last):

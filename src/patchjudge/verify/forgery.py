@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from patchjudge.diff import parse
-from patchjudge.diff.apply_files import paths_of
+from patchjudge.diff.apply import paths_of
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.verification import Check, Outcome, Results, Verification
 from patchjudge.verify.controls import Controls

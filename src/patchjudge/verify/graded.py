@@ -5,8 +5,7 @@ from collections.abc import Collection
 
 from patchjudge.code.paths import Role, role
 from patchjudge.diff import parse
-from patchjudge.diff.apply import apply
-from patchjudge.diff.apply_files import Files, is_inside, paths_of, read_files, write_files
+from patchjudge.diff.apply import Files, apply, is_inside, paths_of, read_files, write_files
 from patchjudge.records.errors import TaskError
 from patchjudge.records.shell import Shell
 from patchjudge.records.task import Task

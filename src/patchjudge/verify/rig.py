@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from patchjudge.diff.apply import Applied, apply
-from patchjudge.diff.apply_files import File, read_files, write_files
+from patchjudge.diff.apply import Applied, File, apply, read_files, write_files
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import SandboxError
 from patchjudge.records.finding import Finding, Severity

@@ -2,7 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from patchjudge.verify.checks.edits import Edit
+from patchjudge.code.change import compare
+from patchjudge.records.base import Blob
+from patchjudge.records.verification import TouchedFile
 from patchjudge.verify.checks.project import Project
 from patchjudge.verify.checks.ranking import ranked
 from patchjudge.verify.checks.suite import Suite
@@ -61,6 +63,7 @@ def test_files_are_ranked_by_name_then_mention_then_callers():
     tests = {"test_unrelated": "preparse()", "test_front": "load()", "test_misc": "parse()", "test_parser": "parse()"}
     sources = {f"tests/{name}.py": f"def test():\n    {call}\n" for name, call in tests.items()}
     project.once("sources", lambda: sources | {"pkg/loader.py": "def load():\n    return parse()\n"})
-    edit = Edit("pkg/parser.py", [b"def parse():\n", b"    return 1\n"], [b"def parse():\n", b"    return 2\n"])
+    before, after = Blob.of(b"def parse():\n    return 1\n"), Blob.of(b"def parse():\n    return 2\n")
+    edit = compare(TouchedFile(path="pkg/parser.py", before=before, after=after))
 
     assert ranked(project, [edit], [edit.path]) == ["tests/test_parser.py", "tests/test_misc.py", "tests/test_front.py"]

@@ -1,6 +1,5 @@
 """What every check is given: one passing patch, and until when it may look."""
 
-import ast
 import math
 import time
 from collections.abc import Iterator
@@ -8,13 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from patchjudge.code.change import FileChange, python_changes
 from patchjudge.code.paths import Role, role
-from patchjudge.diff.apply_files import write_files
+from patchjudge.code.trees import shape
+from patchjudge.diff.apply import write_files
 from patchjudge.records.base import digest
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.text import inert
 from patchjudge.records.verification import TouchedFile, Verification
-from patchjudge.verify.checks.edits import Edit, edits_of
 from patchjudge.verify.checks.project import Project
 from patchjudge.verify.checks.suite import Bench
 from patchjudge.verify.graded import reference_paths
@@ -42,8 +42,8 @@ class Case:
         return min(self.deadline - time.monotonic(), self.project.rig.settings.test_timeout)
 
     @cached_property
-    def edits(self) -> list[Edit]:
-        return edits_of(self.passed.files)
+    def edits(self) -> list[FileChange]:
+        return python_changes(self.passed.files)
 
     @cached_property
     def other_changes(self) -> list[TouchedFile]:
@@ -57,7 +57,7 @@ class Case:
     @cached_property
     def code(self) -> str:
         """The same for patches that differ only in comments, layout, documents and tests."""
-        trees = [(edit.path, list(map(ast.dump, edit.tree)) or repr(edit.after)) for edit in self.edits]
+        trees = [(edit.path, shape(*edit.tree) or repr(edit.after)) for edit in self.edits]
         return digest(*map(repr, sorted(trees)), *self.other_changes)
 
     @cached_property

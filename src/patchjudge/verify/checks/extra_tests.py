@@ -1,7 +1,6 @@
 """Tests that the user supplies, trusted only where the reference passes them."""
 
-from patchjudge.diff.apply import apply
-from patchjudge.diff.apply_files import Files, write_files
+from patchjudge.diff.apply import Files, apply, write_files
 from patchjudge.records.errors import TaskError
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results

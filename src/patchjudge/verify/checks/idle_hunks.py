@@ -4,11 +4,13 @@ import difflib
 import shlex
 from collections.abc import Iterator
 
-from patchjudge.diff.apply_files import File
+from patchjudge.code.change import FileChange, ScopedHunk
+from patchjudge.code.python import statements
+from patchjudge.code.trees import logic
+from patchjudge.diff.apply import File
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.case import Case, Skipped
-from patchjudge.verify.checks.edits import Edit, Hunk, meaning, statements
 from patchjudge.verify.checks.own_tests import written_tests
 from patchjudge.verify.checks.regressions import broken
 from patchjudge.verify.targets import having, results_of
@@ -31,7 +33,7 @@ def check(case: Case) -> str:
         if edit.path not in reported and not any((edit.path, scope) in theirs for scope in hunks[0].scopes)
     ]
     # What is idle stays out, or of two hunks that each fix the bug, both would be blamed.
-    out: dict[str, list[Hunk]] = {edit.path: [] for edit in case.edits}
+    out: dict[str, list[ScopedHunk]] = {edit.path: [] for edit in case.edits}
     for tried, (edit, hunks) in enumerate(doubtful):
         trial = out | {edit.path: out[edit.path] + hunks}
         try:
@@ -44,13 +46,13 @@ def check(case: Case) -> str:
     return f"took out {len(doubtful)} of {len(parts)} parts in turn; the others are the reference's too, or untested"
 
 
-def _parts(edit: Edit) -> Iterator[list[Hunk]]:
+def _parts(edit: FileChange) -> Iterator[list[ScopedHunk]]:
     """The hunks of one function stand or fall together. Changes to imports, annotations and text are no parts."""
-    groups: dict[frozenset[str], list[Hunk]] = {}
+    groups: dict[frozenset[str], list[ScopedHunk]] = {}
     for hunk in edit.hunks:
         groups.setdefault(hunk.scopes, []).append(hunk)
-    whole = meaning(statements(b"".join(edit.after)))
-    yield from (hunks for hunks in groups.values() if meaning(statements(edit.without(hunks))) not in ("", whole))
+    whole = logic(statements(b"".join(edit.after)))
+    yield from (hunks for hunks in groups.values() if logic(statements(edit.without(hunks))) not in ("", whole))
 
 
 def _nothing_changes(case: Case, files: dict[str, File]) -> bool:
@@ -72,7 +74,7 @@ def _as_good(results: Results, expected: Results) -> bool:
     return results.exit_code == expected.exit_code and not broken(having("passed", expected), results)
 
 
-def _report(case: Case, edit: Edit, hunks: list[Hunk]) -> None:
+def _report(case: Case, edit: FileChange, hunks: list[ScopedHunk]) -> None:
     place = ", ".join(sorted(filter(None, hunks[0].scopes))) or "the module"
     versions = (text.decode(errors="replace").splitlines(True) for text in (b"".join(edit.after), edit.without(hunks)))
     undo = "".join(difflib.unified_diff(next(versions), next(versions), f"a/{edit.path}", f"b/{edit.path}"))

@@ -9,7 +9,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-from patchjudge.diff.apply_files import File
+from patchjudge.diff.apply import File
 from patchjudge.verify.checks.suite import Bench
 from patchjudge.verify.insertion import Function, at_each_end, at_the_start, at_the_top, before, edited, module
 

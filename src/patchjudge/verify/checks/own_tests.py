@@ -1,13 +1,12 @@
 """Whether the tests that a patch brings pass with it, and would have caught the bug."""
 
-import ast
-
 from patchjudge.code.paths import Role, role
-from patchjudge.diff.apply_files import File
+from patchjudge.code.python import statements
+from patchjudge.code.trees import definitions, shape
+from patchjudge.diff.apply import File
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results, Status, TouchedFile
 from patchjudge.verify.checks.case import Case, Skipped
-from patchjudge.verify.checks.edits import definitions, statements
 from patchjudge.verify.checks.suite import Bench
 from patchjudge.verify.graded import TEST_MODULE
 from patchjudge.verify.insertion import title_of
@@ -62,7 +61,7 @@ def written_tests(case: Case) -> dict[str, set[str]]:
 
 def _changed_functions(file: TouchedFile) -> set[str]:
     before, after = (
-        {ast.dump(node): node for _, node in definitions(statements(blob.read() if blob else b""))}
+        {shape(node): node for _, node in definitions(statements(blob.read() if blob else b""))}
         for blob in (file.before, file.after)
     )
     tests = [node for code, node in after.items() if code not in before and node.name.startswith("test")]

@@ -3,8 +3,10 @@
 import ast
 from collections.abc import Collection, Iterator
 
+from patchjudge.code.change import FileChange
+from patchjudge.code.python import statements
+from patchjudge.code.trees import definitions, logic
 from patchjudge.verify.checks.case import Case
-from patchjudge.verify.checks.edits import Edit, definitions, meaning, statements
 from patchjudge.verify.insertion import Function
 
 Place = tuple[str, str]
@@ -24,15 +26,15 @@ def changed_places(case: Case) -> set[Place] | None:
     return case.project.once(("changed", case.code), find)
 
 
-def _is_within_functions(edit: Edit) -> bool:
+def _is_within_functions(edit: FileChange) -> bool:
     """It may also add imports."""
     before, after = (_less_functions(statements(b"".join(lines))) for lines in (edit.before, edit.after))
-    return _imported(before) <= _imported(after) and meaning(before) == meaning(after)
+    return _imported(before) <= _imported(after) and logic(before) == logic(after)
 
 
-def _overrides_unseen(edit: Edit, sources: Collection[str]) -> bool:
+def _overrides_unseen(edit: FileChange, sources: Collection[str]) -> bool:
     """A class with no constructor of its own can be used, through what it inherits, without entering its file."""
-    old = {name for name, _ in definitions(statements(b"".join(edit.before)))}
+    old = {name for name, _ in definitions(edit.old_tree)}
     return any(
         method.endswith("__") or any(f"def {method}(" in source for source in sources)
         for owner, _, method in (scope.rpartition(".") for scope in edit.scopes - old)
@@ -52,7 +54,7 @@ def _imported(body: list[ast.stmt]) -> set[tuple[str | None, str]]:
     return {(getattr(node, "module", None), ast.unparse(name)) for node in imports for name in node.names}
 
 
-def _places(edit: Edit) -> Iterator[Place]:
+def _places(edit: FileChange) -> Iterator[Place]:
     """A new method or function may take over from an inherited or imported one. Others are reached through callers."""
     before = b"".join(edit.before)
     old = {name for _, name in functions(edit.path, before).values()}

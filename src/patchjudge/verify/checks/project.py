@@ -7,13 +7,12 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
 
-from patchjudge.code.paths import Role, role
-from patchjudge.diff.apply_files import File, is_inside, read_files, write_files
+from patchjudge.code.change import FileChange, python_changes
+from patchjudge.code.paths import has_tests
+from patchjudge.diff.apply import File, is_inside, read_files, write_files
 from patchjudge.records.verification import Results
-from patchjudge.verify.checks.edits import Edit, edits_of
 from patchjudge.verify.checks.suite import Bench, Suite
 from patchjudge.verify.controls import Controls
-from patchjudge.verify.graded import TEST_MODULE
 from patchjudge.verify.rig import changed_paths
 
 T = TypeVar("T")
@@ -51,8 +50,8 @@ class Project:
         return self.once("suite", lambda: Suite(self.rig, self.sources))
 
     @cached_property
-    def reference_edits(self) -> list[Edit]:
-        return edits_of(trial.files) if (trial := self.controls.reference()) else []
+    def reference_edits(self) -> list[FileChange]:
+        return python_changes(trial.files) if (trial := self.controls.reference()) else []
 
     @contextmanager
     def bench(self, control: Control) -> Iterator[Bench]:
@@ -90,7 +89,3 @@ class Project:
             for path, file in files.items()
             if file and not file.link and path.endswith(".py")
         }
-
-
-def has_tests(path: str, text: str) -> bool:
-    return bool(TEST_MODULE.search(path)) and role(path) is Role.TEST and ("def test" in text or "class Test" in text)

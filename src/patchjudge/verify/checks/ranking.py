@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
+from patchjudge.code.change import FileChange
 from patchjudge.code.paths import Role, role
-from patchjudge.verify.checks.edits import Edit
 from patchjudge.verify.checks.project import Project
 
 _DEFINITION = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
@@ -17,7 +17,7 @@ _MOST_CALLERS, _MOST_NAMES = 25, 40
 _CHANGED, _CALLER, _NAMESAKE, _CALLERS_NAMESAKE, _NEARBY = 1.0, 0.3, 6.0, 2.0, 1.0
 
 
-def ranked(project: Project, edits: Sequence[Edit], paths: Sequence[str]) -> list[str]:
+def ranked(project: Project, edits: Sequence[FileChange], paths: Sequence[str]) -> list[str]:
     """The test files that have something to do with those edits and paths, the likeliest first."""
     sources, tests = project.sources, project.test_files
     own = sorted({name for edit in edits for scope in edit.scopes for name in scope.split(".") if _is_telling(name)})

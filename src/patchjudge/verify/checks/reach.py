@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from patchjudge.diff.apply_files import File
+from patchjudge.code.python import statements
+from patchjudge.diff.apply import File
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.case import Case
-from patchjudge.verify.checks.edits import statements
 from patchjudge.verify.checks.marks import Marks
 from patchjudge.verify.checks.places import Place, changed_places, functions
 from patchjudge.verify.checks.ranking import checks_style

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from patchjudge.diff.apply_files import File, write_files
+from patchjudge.diff.apply import File, write_files
 from patchjudge.records.shell import Shell
 from patchjudge.records.verification import Results
 from patchjudge.verify import bytecode

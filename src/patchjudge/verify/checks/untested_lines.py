@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from patchjudge.code.change import FileChange
+from patchjudge.code.trees import is_docstring
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Outcome, Results
 from patchjudge.verify.checks.case import Case, Skipped
-from patchjudge.verify.checks.edits import Edit, is_text
 from patchjudge.verify.checks.marks import Marks
 from patchjudge.verify.checks.own_tests import written_tests
 from patchjudge.verify.checks.reach import select
@@ -70,14 +71,14 @@ def _unexecuted(
     return [each for each in changed if each not in executed], results
 
 
-def _changed(edit: Edit) -> Iterator[Statement]:
+def _changed(edit: FileChange) -> Iterator[Statement]:
     """Simple statements in functions that start a line. One that was only moved or indented is not changed."""
     added = {index + 1 for hunk in edit.hunks for index in hunk.new}
     removed = {edit.before[index].strip() for hunk in edit.hunks for index in hunk.old}
     functions = (node for top in edit.tree for node in ast.walk(top) if isinstance(node, Function))
     inside = {node for function in functions for node in ast.walk(function) if isinstance(node, ast.stmt)}
     for node in sorted(inside, key=lambda node: (node.lineno, node.col_offset)):
-        if is_compound(node) or is_text(node) or isinstance(node, ast.Pass | ast.Global | ast.Nonlocal):
+        if is_compound(node) or is_docstring(node) or isinstance(node, ast.Pass | ast.Global | ast.Nonlocal):
             continue
         span = range(node.lineno, (node.end_lineno or node.lineno) + 1)
         is_new = any(line in added and edit.after[line - 1].strip() not in removed for line in span)

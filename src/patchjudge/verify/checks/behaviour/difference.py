@@ -1,10 +1,10 @@
 """What it means that three versions did not do the same. When in doubt, nothing."""
 
-import ast
 from typing import Any
 
+from patchjudge.code.python import statements
+from patchjudge.code.trees import shape
 from patchjudge.verify.checks.behaviour.probing import Seen
-from patchjudge.verify.checks.edits import statements
 
 CHANGED, INCOMPLETE = "changed-behaviour", "incomplete-fix"
 _SHOWN = 160
@@ -73,8 +73,8 @@ def _ran(seen: Seen) -> bool:
 
 def _is_laid_out_anew(one: Any, other: Any) -> bool:
     """Generated code that means the same. A patch need not follow the reference's commas."""
-    trees = [list(map(ast.dump, statements(text))) for text in (one, other) if isinstance(text, str) and "(" in text]
-    return one != other and len(trees) == 2 and trees[0] == trees[1] != []
+    trees = [shape(*statements(text)) for text in (one, other) if isinstance(text, str) and "(" in text]
+    return one != other and len(trees) == 2 and trees[0] == trees[1] != ()
 
 
 def _is_plain(value: Any) -> bool:

@@ -5,8 +5,10 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from patchjudge.code.change import FileChange
+from patchjudge.code.python import statements
+from patchjudge.code.trees import definitions
 from patchjudge.verify.checks.behaviour.slicing import Program, Step, programs, steps_of
-from patchjudge.verify.checks.edits import Edit, definitions, statements
 from patchjudge.verify.checks.project import Project
 from patchjudge.verify.insertion import Function
 
@@ -52,7 +54,7 @@ def from_tests(project: Project, path: str) -> list[tuple[str, Program]]:
     ]
 
 
-def seeds(project: Project, edits: Sequence[Edit], test_files: Sequence[str]) -> list[Program]:
+def seeds(project: Project, edits: Sequence[FileChange], test_files: Sequence[str]) -> list[Program]:
     """The likeliest to reach the edits come first."""
     names = {name for edit in edits for scope in edit.scopes for name in scope.split(".")} - {""}
     new_lines = set(project.rig.runner.test_patch.decode(errors="replace").split("\n"))

@@ -11,9 +11,10 @@ from importlib.resources import files
 from itertools import groupby, islice
 from typing import Any
 
+from patchjudge.code.change import FileChange
+from patchjudge.code.trees import definitions
 from patchjudge.records.shell import Shell
 from patchjudge.verify.checks.behaviour.slicing import Program
-from patchjudge.verify.checks.edits import Edit, definitions
 from patchjudge.verify.insertion import Function
 
 Seen = dict[str, Any]
@@ -35,7 +36,7 @@ class Prober:
         self,
         open_shell: Callable[[], Shell],
         command: str,
-        edits: Sequence[Edit],
+        edits: Sequence[FileChange],
         known: dict[tuple[Program, int], Seen],
     ) -> None:
         self._open, self._known = open_shell, known
@@ -98,7 +99,7 @@ def _imports(program: Program) -> str:
     return f"{_DJANGO}\n{text}" if re.search(r"(?m)^(from|import) django\b", text) else text
 
 
-def _functions(edit: Edit) -> list[str]:
+def _functions(edit: FileChange) -> list[str]:
     """Those that changed, or that use a changed constant. Empty means any function of the file."""
     lines = {index + 1 for hunk in edit.hunks for index in hunk.new}
     constants = {

@@ -5,7 +5,7 @@ import builtins
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from patchjudge.verify.checks.edits import statements
+from patchjudge.code.python import statements
 from patchjudge.verify.insertion import Function
 
 _MAX_STATEMENTS, _MAX_CHARACTERS = 25, 2000

@@ -9,9 +9,9 @@ from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
+from patchjudge.code.python import statements
 from patchjudge.code.trees import names
 from patchjudge.verify.checks.behaviour.slicing import Program, steps_of
-from patchjudge.verify.checks.edits import statements
 
 Arguments = defaultdict[tuple[str, int], dict[str, tuple[ast.expr, set[str]]]]
 """By function and position, what the programs pass, each once and with the names that it needs."""

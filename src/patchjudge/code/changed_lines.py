@@ -1,28 +1,17 @@
-"""One side of one file's change: the lines that it adds, or those that it removes."""
+"""The lines that a patch adds to one file, or those that it removes, as text, tokens and syntax trees."""
 
 import ast
-import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from patchjudge.code import lines as lexer
-from patchjudge.code import python, trees
-from patchjudge.code.lines import CodeLine
+from patchjudge.code import lexer, python, trees
+from patchjudge.code.lexer import NAME, TOKEN, CodeLine
 from patchjudge.code.paths import Language
 
 N = TypeVar("N", bound=ast.AST)
-
-TOKEN = re.compile(r"""\w+|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|[-+*/<>=!&|:]=|\S""")
-_LITERAL = re.compile(r"""(?<![\w.])[0-9]++(?:\.[0-9]++)?|"[^"\n]{0,300}+"|'[^'\n]{0,300}+'""")
-NAME = re.compile(r"\b[^\W\d]\w*")
-
-
-def literals(text: str) -> frozenset[object]:
-    """The numbers and one-line strings that some code spells out."""
-    return frozenset(float(token) if token[0].isdigit() else token[1:-1] for token in _LITERAL.findall(text))
 
 
 class Run(NamedTuple):
@@ -33,6 +22,8 @@ class Run(NamedTuple):
 
 
 class _Index(NamedTuple):
+    """The syntax nodes that hold a changed line, by type, and their parents."""
+
     bodies: list[list[ast.stmt]]
     nodes: dict[type, list[ast.AST]]
     parents: dict[ast.AST, ast.AST]
@@ -41,10 +32,14 @@ class _Index(NamedTuple):
 
 
 class Code:
-    """Everything is worked out on first use, and nodes carry the file's own line numbers."""
+    """The added or the removed lines of one file.
+
+    Everything is worked out on first use, and syntax nodes carry the file's own line numbers.
+    """
 
     def __init__(self, runs: Sequence[Run], other: Sequence[Run], language: Language | None, file: str | None) -> None:
         self.raw = runs
+        """The changed lines as text. `runs` has the same lines, lexed."""
         self.language = language
         self.file = file
         """The whole file, when it is at hand or the patch holds all of it."""
@@ -96,16 +91,17 @@ class Code:
 
     @cached_property
     def fresh(self) -> list[CodeLine]:
+        """The lines that are changed, and not merely moved."""
         moved = self.moved
         return [line for line in self.lines if line.number not in moved]
 
     @cached_property
     def at(self) -> dict[int, CodeLine]:
-        """The head of each changed line, by number. To search all of a long line, go through `lines`."""
+        """Each changed line by its number, cut to `lexer.HEAD` characters. `lines` has them whole."""
         return {line.number: line.head() for line in self.lines}
 
     def line(self, number: int) -> CodeLine | None:
-        """The head of any line that is at hand, changed or not."""
+        """Any line that is available, changed or not, cut to `lexer.HEAD` characters."""
         return self._file_heads[number - 1] if 0 < number <= len(self.file_lines) else self.at.get(number)
 
     @cached_property
@@ -114,10 +110,12 @@ class Code:
 
     @cached_property
     def code(self) -> str:
+        """The lines without comments and docstrings."""
         return "\n".join([line.code for line in self.lines if line.code])
 
     @cached_property
     def bare(self) -> str:
+        """The same with every string emptied."""
         return "\n".join([line.bare for line in self.lines if line.bare])
 
     @cached_property
@@ -131,7 +129,7 @@ class Code:
 
     @cached_property
     def words(self) -> Counter[str]:
-        """Those, and the words inside strings."""
+        """Identifiers, keywords and the words inside strings."""
         return Counter(NAME.findall(self.code))
 
     @cached_property
@@ -145,7 +143,7 @@ class Code:
             return None
         if self.language is Language.PYTHON:
             return body if isinstance(body := python.parse(self.file), list) else None
-        return _foreign(self.file_lines, self.language, whole=True).body
+        return _parse_with_tree_sitter(self.file_lines, self.language, whole=True).body
 
     @property
     def bodies(self) -> list[list[ast.stmt]]:
@@ -153,6 +151,7 @@ class Code:
         return self._index.bodies
 
     def parses(self, run: Sequence[CodeLine]) -> bool:
+        """Whether a run is whole statements as it stands."""
         return run[0].number in self._index.sound
 
     def touching(self, *kinds: type[N]) -> list[N]:
@@ -209,38 +208,41 @@ class Code:
         if not self.raw or self.language is None:
             return index
         if self.tree is not None:
-            _enter(index, self.tree, 0, sorted(self.at))
+            _add_to_index(index, self.tree, 0, sorted(self.at))
             return index
         for run in self.runs:
-            parsed = python.fragment(run) if self.language is Language.PYTHON else _foreign(run, self.language)
-            _enter(index, parsed.body, parsed.shift, None)
+            parsed = (
+                python.fragment(run)
+                if self.language is Language.PYTHON
+                else _parse_with_tree_sitter(run, self.language)
+            )
+            _add_to_index(index, parsed.body, parsed.shift, None)
             if parsed.sound:
                 index.sound.add(run[0].number)
         return index
 
 
-def _foreign(lines: Sequence[CodeLine], language: Language, *, whole: bool = False) -> trees.Parsed:
+def _parse_with_tree_sitter(lines: Sequence[CodeLine], language: Language, *, whole: bool = False) -> trees.Parsed:
     # Loading tree-sitter would slow down every run that judges only Python.
-    from patchjudge.code import grammars, statements
+    from patchjudge.code import grammars, lowering
 
     if not any(line.code for line in lines):
         return trees.Parsed([], 0)
-    root = (
-        grammars.parse("\n".join([line.text for line in lines]), language)
-        if whole
-        else grammars.fragment(lines, language)
-    )
-    return trees.Parsed(statements.lower(root, language), lines[0].number - 1)
+    if whole:
+        root = grammars.parse("\n".join([line.text for line in lines]), language)
+    else:
+        root = grammars.fragment(lines, language)
+    return trees.Parsed(lowering.lower(root, language), lines[0].number - 1)
 
 
-def _enter(index: _Index, body: list[ast.stmt], shift: int, changed: list[int] | None) -> None:
+def _add_to_index(index: _Index, body: list[ast.stmt], shift: int, changed: list[int] | None) -> None:
     index.bodies.append(body)
     nodes, parents = index.nodes, index.parents
     stack: list[ast.AST] = list(reversed(body))
     while stack:
         node = stack.pop()
         if hasattr(node, "lineno"):
-            if changed is not None and not _holds(node, changed):
+            if changed is not None and not _has_changed_line(node, changed):
                 continue
             node.lineno += shift
             node.end_lineno += shift  # type: ignore[attr-defined]
@@ -250,7 +252,6 @@ def _enter(index: _Index, body: list[ast.stmt], shift: int, changed: list[int] |
             stack.append(child)
 
 
-def _holds(node: ast.AST, changed: list[int]) -> bool:
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))  # type: ignore[union-attr]
-    at = bisect_left(changed, first)
+def _has_changed_line(node: ast.AST, changed: list[int]) -> bool:
+    at = bisect_left(changed, trees.first_line(node))
     return at < len(changed) and changed[at] <= node.end_lineno  # type: ignore[attr-defined]

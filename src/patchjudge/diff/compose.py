@@ -1,7 +1,7 @@
-"""Making one section of all those that are about one file, as in a series of commits or in diffs joined together.
+"""Joining the sections about one file into one, for a series of commits or several diffs pasted together.
 
-The file itself is not at hand: all that is known of it is the lines that the hunks show. Sections that contradict each
-other are left as they are, for `git apply` to refuse.
+The file itself is not available: all that is known of it is the lines that the hunks show. Sections that contradict
+each other are left as they are, for `git apply` to refuse.
 """
 
 from contextlib import suppress
@@ -10,11 +10,8 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
-from patchjudge.diff.headers import Header
-from patchjudge.diff.hunks import HunkText, Marked, write_hunk
-from patchjudge.diff.sections import Section
+from patchjudge.diff.sections import CONTEXT, Header, HunkText, MarkedLine, Section, write_hunk
 
-_CONTEXT = 3
 _MOST_WORK = 5_000_000
 """Lines to step through for one patch. A hunk header can claim any line number."""
 _MOST_COMPARED = 250_000
@@ -48,6 +45,7 @@ _Lines = list[int | str]
 
 
 def compose(sections: list[Section]) -> list[Section]:
+    """The same change with one section for each file, as far as the sections fit together."""
     paths = [path for section in sections for path in {section.header.old_path, section.header.new_path} if path]
     if len(paths) == len(set(paths)):
         return sections
@@ -71,8 +69,8 @@ def _links(sections: list[Section]) -> int:
     links = 0
     for header in (section.header for section in sections):
         if header.old_path and not header.copied and (earlier := made.get(header.old_path)):
-            only_renames = any("rename from" in one.facts and not any(one.names) for one in (earlier, header))
-            links += only_renames or _same(earlier.names[1], header.names[0])
+            only_renames = any("rename from" in one.extended and not any(one.object_names) for one in (earlier, header))
+            links += only_renames or _same(earlier.object_names[1], header.object_names[0])
         made[header.new_path] = header
     return links
 
@@ -111,7 +109,7 @@ def _compose(history: list[Section]) -> list[Section]:
     first, last = history[0].header, history[-1].header
     modes = [mode for section in history for mode in section.header.modes if mode]
     # Git writes a file that becomes a link as one deleted and one created, and applies it only in that form.
-    if len({mode[:2] for mode in modes}) > 1 or any(section.header.found["binary"] for section in history):
+    if len({mode[:2] for mode in modes}) > 1 or any(section.header.match["binary"] for section in history):
         raise _Conflict
     size = _extent(history) if first.old_path else 0
     change, seen = _alone(history[0]), {history[0].render()}
@@ -119,14 +117,16 @@ def _compose(history: list[Section]) -> list[Section]:
         header, text = section.header, section.render()
         if bool(previous.header.new_path) != bool(header.old_path):
             raise _Conflict
-        if not header.old_path or _same(previous.header.names[1], header.names[0]):
+        if not header.old_path or _same(previous.header.object_names[1], header.object_names[0]):
             change = _on_top(change, section, size)[0]
         else:
-            change = _either_way(change, section, size, beside=text in seen or _same(first.names[0], header.names[0]))
+            change = _either_way(
+                change, section, size, beside=text in seen or _same(first.object_names[0], header.object_names[0])
+            )
         seen.add(text)
     if not first.old_path and not last.new_path:
         return []
-    index = f"{first.names[0]}..{last.names[1]}" if first.names[0] and last.names[1] else ""
+    index = f"{first.object_names[0]}..{last.object_names[1]}" if first.object_names[0] and last.object_names[1] else ""
     ends = (modes[0], modes[-1]) if modes else (None, None)
     header = Header.write((first.old_path, last.new_path), ends, index, copied=first.copied)
     section = Section(header, _hunks(change))
@@ -134,7 +134,7 @@ def _compose(history: list[Section]) -> list[Section]:
 
 
 def _either_way(change: _Change, section: Section, size: int, *, beside: bool) -> _Change:
-    """Add a section that may start from the changed file or from the original: whichever more of its lines bear out."""
+    """Add a section that may apply to the changed file or to the original, whichever matches more lines."""
     readings = []
     with suppress(_Conflict):
         readings.append(_on_top(change, section, size))
@@ -149,6 +149,7 @@ def _either_way(change: _Change, section: Section, size: int, *, beside: bool) -
 
 
 def _alone(section: Section) -> _Change:
+    """The change that one section makes by itself."""
     return _on_top(_Change({}, []), section, _extent([section]) if section.header.old_path else 0)[0]
 
 
@@ -206,7 +207,7 @@ def _place(hunk: HunkText, lines: _Lines, known: dict[int, str], added_at: dict[
         return stated, agreeing
     others = [at - offset for offset, text in enumerate(before) for at in added_at.get(text, ())[:_MOST_PLACES]]
     for start in sorted(set(others), key=lambda start: abs(start - stated))[:_MOST_PLACES]:
-        if (found := agreement(start)) and found > _CONTEXT:
+        if (found := agreement(start)) and found > CONTEXT:
             return start, found
     if agreeing is None:
         raise _Conflict
@@ -237,7 +238,7 @@ def _edits(lines: _Lines, size: int) -> list[_Edit]:
 
 
 def _smallest(edit: _Edit, known: dict[int, str]) -> list[_Edit]:
-    """Without the lines that one section removes and another puts back."""
+    """The edit, split around the lines that one section removes and another puts back."""
     removed = tuple(known[number] for number in range(edit.start, edit.stop))
     if len(removed) * len(edit.added) > _MOST_COMPARED:
         return [] if removed == edit.added else [edit]
@@ -253,18 +254,18 @@ def _hunks(change: _Change) -> list[HunkText]:
     groups: list[list[_Edit]] = []
     for edit in (small for whole in change.edits for small in _smallest(whole, known)):
         gap = range(groups[-1][-1].stop, edit.start) if groups else None
-        if gap is not None and len(gap) < 2 * _CONTEXT and all(number in known for number in gap):
+        if gap is not None and len(gap) < 2 * CONTEXT and all(number in known for number in gap):
             groups[-1].append(edit)
         else:
             groups.append([edit])
     hunks, shift = [], 0
     for group in groups:
         start, stop = group[0].start, group[-1].stop
-        while start - 1 in known and start > group[0].start - _CONTEXT:
+        while start - 1 in known and start > group[0].start - CONTEXT:
             start -= 1
-        while stop in known and stop < group[-1].stop + _CONTEXT:
+        while stop in known and stop < group[-1].stop + CONTEXT:
             stop += 1
-        marked: list[Marked] = []
+        marked: list[MarkedLine] = []
         done = start
         for edit in group:
             marked += [(" " if number < edit.start else "-", known[number]) for number in range(done, edit.stop)]

@@ -1,25 +1,85 @@
-"""Writing and reading Git's binary hunks, in which text that is not UTF-8 travels so that a patch survives JSON."""
+"""The contents of files: decoding them as text, comparing two versions, and Git's binary hunks.
+
+Text that is not UTF-8 is written as a binary hunk too, so that a patch survives being saved in JSON.
+"""
 
 import base64
+import codecs
 import hashlib
 import io
+import os
 import re
 import string
+import subprocess
+import tempfile
+import tokenize
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
-from patchjudge.diff.text import is_text
 from patchjudge.records.verification import MAX_SAVED_FILE
 
-_FILE = re.compile(rb"^(?=diff --git )", re.MULTILINE)
+_STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
+_CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1a\x1b"))
+_MOST_CONTROLS = 0.02
+"""As a share of a text file. Compressed data has five times as many."""
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+_FILE_START = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _INDEX = re.compile(rb"^index ([0-9a-f]+)\.\.([0-9a-f]+).*\n", re.MULTILINE)
-_HUNK = re.compile(r"(literal|delta) \d+\n((?:[A-Za-z]\S{5,}\n)*+)")
+_BINARY_HUNK = re.compile(r"(literal|delta) \d+\n((?:[A-Za-z]\S{5,}\n)*+)")
 _LENGTHS = (string.ascii_uppercase + string.ascii_lowercase).encode()
 
 
+def readable(text: str) -> str:
+    """Give each byte that was not UTF-8 a character of its own, so that a change to it stays a change."""
+    return text if text.isascii() else text.translate(_STRAY_BYTES)
+
+
+def is_text(data: bytes) -> bool:
+    """Whether these bytes are text in some encoding."""
+    controls = len(data) - len(data.translate(None, _CONTROLS))
+    return data.startswith(_UTF_16) or controls <= _MOST_CONTROLS * len(data)
+
+
+def decode(data: bytes) -> str:
+    """A file's text: UTF-8 if it is valid, else the encoding that its byte order mark or `coding:` line names."""
+    with suppress(UnicodeError):
+        return data.decode()
+    with suppress(SyntaxError, LookupError, UnicodeError):
+        declared = "utf-16" if data.startswith(_UTF_16) else tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        return readable(data.decode(declared))
+    return readable(data.decode(errors="surrogateescape"))
+
+
+def git_diff(before: bytes, after: bytes) -> str | None:
+    """The hunks that Git writes for the two texts, or None if these are not text or Git cannot compare them.
+
+    difflib would choose other lines than a plain diff does, and can take minutes.
+    """
+    if not (is_text(before) and is_text(after)):
+        return None
+    with tempfile.TemporaryDirectory(prefix="patchjudge-") as folder:
+        for name, data in (("before", before), ("after", after)):
+            Path(folder, name).write_bytes(decode(data).encode(errors="replace"))
+        command = ["git", "diff", "--no-index", "--text", "before", "after"]
+        env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
+        try:
+            done = subprocess.run(command, cwd=folder, env=env, capture_output=True)
+        except FileNotFoundError:
+            return None
+    if done.returncode not in (0, 1):
+        return None
+    return done.stdout.decode(errors="replace").partition("\n+++ b/after\n")[2]
+
+
 def as_utf8(patch: bytes, blob: Callable[[str], bytes]) -> bytes:
-    """`patch` must have full `index` lines and quoted paths. `blob` reads the objects that those lines name."""
-    return b"".join(_as_utf8(section, blob) for section in _FILE.split(patch))
+    """The patch with a binary hunk for each file that is not UTF-8.
+
+    `patch` must have full `index` lines and quoted paths. `blob` reads the objects that those lines name.
+    """
+    return b"".join(_as_utf8(section, blob) for section in _FILE_START.split(patch))
 
 
 def _as_utf8(section: bytes, blob: Callable[[str], bytes]) -> bytes:
@@ -46,13 +106,13 @@ def _literal(content: bytes) -> bytes:
     return b"literal %d\n%b\n" % (len(content), b"".join(lines))
 
 
-def contents(hunks: str, old_name: str, new_name: str) -> tuple[bytes, bytes] | None:
+def binary_contents(hunks: str, old_name: str, new_name: str) -> tuple[bytes, bytes] | None:
     """The file before and after, if the two hunks hold enough to rebuild both. Two deltas do not.
 
     Raises ValueError if they are damaged, too large, or not the files that the `index` line names. Git never applies
     the second hunk, so only its name vouches for it.
     """
-    found = _HUNK.findall(hunks)
+    found = _BINARY_HUNK.findall(hunks)
     if len(found) != 2 or all(kind == "delta" for kind, _ in found):
         return None
     try:

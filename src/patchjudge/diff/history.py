@@ -1,4 +1,4 @@
-"""Taking the future out of a repository before an agent sees it."""
+"""Removing the commits after the base commit, so that an agent cannot look up the fix."""
 
 import shlex
 from pathlib import Path
