@@ -1,4 +1,4 @@
-"""Resolving settings: what the caller gives, then PATCHJUDGE_* variables, then patchjudge.toml, then defaults."""
+"""Loading settings, for commands and Python callers alike. `records/settings.py` declares them."""
 
 import difflib
 import json
@@ -6,6 +6,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +19,24 @@ from patchjudge.util.plugins import read_small
 
 FILE = Path("patchjudge.toml")
 
+Layers = Mapping[str, Mapping[str, Any]]
+"""Values of settings by their origin, as messages name it. A later origin overrides an earlier one."""
+
 
 def load_settings(**given: Any) -> Settings:
+    """Each setting from the first that names it: `given`, its PATCHJUDGE_* variable, patchjudge.toml, its default."""
     variables = {name: os.environ.get(f"PATCHJUDGE_{name.upper()}") for name in Settings.model_fields}
     environment = {name: _from_text(name, text) for name, text in variables.items() if text}
     return _merge({str(FILE): _read_file(), "the environment": environment, "the options": given})
 
 
 def amend(saved: Settings, given: Mapping[str, Any]) -> Settings:
-    """A run's own settings with the caller's changes. Today's variables and files have no say in an earlier run."""
+    """Complete settings, such as an earlier run's, with the caller's changes. No variable or file is read."""
     return _merge({"the run": dict(saved), "the options": given})
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
+    """The name and the value in the argument of `--set`."""
     name, equals, text = assignment.partition("=")
     if not equals:
         raise InputError(f"--set takes NAME=VALUE, not {assignment!r}.")
@@ -40,11 +46,16 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 
 def _from_text(name: str, text: str) -> Any:
     """Lists, tables and null are written as JSON; anything else is the text itself."""
-    field = Settings.model_fields.get(name)
-    if field and (text == "null" or text.startswith(("[", "{"))):
+    if name in Settings.model_fields and (text == "null" or text.startswith(("[", "{"))):
         with suppress(ValueError, RecursionError):
-            return TypeAdapter(field.rebuild_annotation()).validate_python(json.loads(text))
+            return _validator(name).validate_python(json.loads(text))
     return text
+
+
+@cache
+def _validator(name: str) -> TypeAdapter[Any]:
+    """Building one is slow, and `quick_judge` loads the settings on every call."""
+    return TypeAdapter(Settings.model_fields[name].rebuild_annotation())
 
 
 def _read_file() -> dict[str, Any]:
@@ -57,22 +68,25 @@ def _read_file() -> dict[str, Any]:
     return {name.replace("-", "_"): value for name, value in table.items()}
 
 
-def _merge(layers: Mapping[str, Mapping[str, Any]]) -> Settings:
+def _merge(layers: Layers) -> Settings:
     values = {name: value for layer in layers.values() for name, value in layer.items()}
     if values.get("judge_model") == BUILTIN:
         values["judge_model"] = None
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
-        problem = error.errors()[0]
-        if not problem["loc"]:
-            raise InputError(f"Settings: {problem['msg']}") from None
-        name = str(problem["loc"][0])
-        origin = next(origin for origin in reversed(list(layers)) if name in layers[origin])
-        if name in Settings.model_fields:
-            raise InputError(
-                f"Setting {'.'.join(map(str, problem['loc']))}, from {origin}: {problem['msg']}."
-            ) from None
-        close = difflib.get_close_matches(name, Settings.model_fields, n=1)
-        hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them."
-        raise InputError(f"There is no setting {name}, named in {origin}. {hint}") from None
+        raise InputError(_explain(error, layers)) from None
+
+
+def _explain(error: ValidationError, layers: Layers) -> str:
+    """A message that names the first bad setting and where it came from."""
+    problem = error.errors()[0]
+    if not problem["loc"]:
+        return f"Settings: {problem['msg']}"
+    name = str(problem["loc"][0])
+    origin = next(origin for origin in reversed(list(layers)) if name in layers[origin])
+    if name in Settings.model_fields:
+        return f"Setting {'.'.join(map(str, problem['loc']))}, from {origin}: {problem['msg']}."
+    close = difflib.get_close_matches(name, Settings.model_fields, n=1)
+    hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them."
+    return f"There is no setting {name}, named in {origin}. {hint}"

@@ -5,12 +5,12 @@ import sys
 import pytest
 
 from patchjudge.judge import PatchJudge, builtin, quick_judge, score_batch
-from patchjudge.judge.pool import WorkerDied, WorkerPool
+from patchjudge.judge.workers import WorkerDied, WorkerPool
 from patchjudge.records.errors import InputError
 from support.repos import FIX, WRONG_FIX
 
 CANDIDATES = [
-    {"problem_statement": f"add is wrong {n % 7}", "agent_patch": [FIX, WRONG_FIX, "", None][n % 4], "gold_patch": FIX}
+    {"problem_statement": f"add is wrong {n}", "agent_patch": [FIX, WRONG_FIX, "", None][n % 4], "gold_patch": FIX}
     for n in range(150)
 ]
 
@@ -74,7 +74,7 @@ def test_a_worker_imports_nothing_from_the_working_directory(tmp_path, monkeypat
 
 def test_a_busy_worker_ends_when_its_parent_is_killed():
     busy = "print('busy', flush=True); import time; time.sleep(600)"
-    code = f"from patchjudge.judge.pool import WorkerPool; WorkerPool(1).submit(exec, {busy!r}).result()"
+    code = f"from patchjudge.judge.workers import WorkerPool; WorkerPool(1).submit(exec, {busy!r}).result()"
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
         assert parent.stdout.readline() == b"busy\n"
         parent.kill()

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from patchjudge.judge import PatchJudge, quick_judge
-from patchjudge.judge.fitted import FittedWeights
+from patchjudge.judge.weights import FittedWeights
 from patchjudge.records.errors import Failure, InputError, Owner
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding, Severity

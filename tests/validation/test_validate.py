@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from patchjudge.cli import app
-from patchjudge.judge.fitted import FittedWeights, mark
+from patchjudge.judge.weights import FittedWeights, mark
 from patchjudge.records.errors import InputError
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task

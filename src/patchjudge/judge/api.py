@@ -1,19 +1,13 @@
 """Judging from Python: one patch, or a batch."""
 
-import math
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
-from pydantic import ValidationError
-
-from patchjudge.judge.builtin import BuiltinJudge
-from patchjudge.judge.pool import WorkerPool, cores
+from patchjudge.config import amend, load_settings
+from patchjudge.judge.driver import Driver, ScoreRequest, create_judge
 from patchjudge.records.base import Blob, as_bytes
-from patchjudge.records.errors import Failure, InputError, Owner
+from patchjudge.records.errors import InputError
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
@@ -21,33 +15,22 @@ from patchjudge.records.task import Task
 from patchjudge.records.verification import Verification
 
 Text = str | bytes
-Candidate = Evidence | Mapping[str, Any]
-"""A mapping holds the arguments of `PatchJudge.judge`."""
-
-_CHUNK = 64
-"""Patches sent to a worker at a time. A batch no larger is done before a worker could start."""
+BatchItem = Evidence | Mapping[str, Any]
+"""One patch of a batch. A mapping holds the arguments of `PatchJudge.judge`."""
 
 
 class PatchJudge:
-    """A judge to keep and call many times. Keywords are settings, such as `judge_model` or `weights`."""
+    """A judge to keep and call many times.
+
+    Keywords are settings, such as `judge_model` or `weights`. The other settings come from `settings` if it is given,
+    and otherwise from PATCHJUDGE_* variables, patchjudge.toml and the defaults.
+    """
 
     def __init__(self, settings: Settings | None = None, **changes: Any) -> None:
-        try:
-            self.settings = Settings(**{**dict(settings or ()), **changes})
-        except ValidationError as error:
-            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            raise InputError(f"bad setting: {'; '.join(problems)}") from None
-        self._pool: ThreadPoolExecutor | None = None
-        self._starting = threading.Lock()
-        self._score: Callable[[Evidence], Score]
-        if self.settings.judge_model:
-            from patchjudge.judge.model import ModelJudge
-
-            model = ModelJudge(self.settings)
-            self.name, self.version, self._score = model.name, model.version, lambda each: model.score(each, [])
-        else:
-            builtin = BuiltinJudge(self.settings)
-            self.name, self.version, self._score = builtin.name, builtin.version, builtin.score
+        self.settings = load_settings(**changes) if settings is None else amend(settings, changes)
+        judge = create_judge(self.settings)
+        self.name, self.version = judge.name, judge.version
+        self._driver = Driver(judge)
 
     def judge(
         self,
@@ -57,39 +40,21 @@ class PatchJudge:
         test_passed: bool | None = None,
         test_patch: Text | None = None,
     ) -> Score:
-        """`gold_patch` is the reference, and `test_patch` adds the hidden tests. Nothing is run."""
+        """Score one patch without running it. `gold_patch` is the reference, and `test_patch` adds the hidden tests."""
         return self.score(_evidence(problem_statement, agent_patch, gold_patch, test_passed, test_patch))
 
     def score(self, evidence: Evidence | None) -> Score:
-        """A judge that fails gives an unscored result, as does None: a patch that was never captured."""
-        return _score_each(self.name, self._score, [evidence])[0]
+        """The result is unscored if the judge fails, or if `evidence` is None because no patch was captured."""
+        return self._driver.score_batch([ScoreRequest(evidence and _with_bytes(evidence))])[0]
 
-    def score_batch(self, candidates: Iterable[Candidate]) -> list[Score]:
+    def score_batch(self, candidates: Iterable[BatchItem]) -> list[Score]:
         """A score for each candidate, in their order. Workers stay ready for the next batch until `close`."""
-        batch = [_as_evidence(candidate, index) for index, candidate in enumerate(candidates)]
-        workers = self.settings.workers or cores()
-        score_each = partial(_score_each, self.name, self._score)
-        start_pool: Callable[[], ThreadPoolExecutor]
-        if self.settings.judge_model:
-            size, start_pool = 1, partial(ThreadPoolExecutor, self.settings.judge_concurrency)
-        elif workers > 1 and len(batch) > _CHUNK:
-            size, start_pool = min(_CHUNK, math.ceil(len(batch) / workers)), partial(WorkerPool, workers)
-        else:
-            return score_each(batch)
-        with self._starting:
-            self._pool = self._pool or start_pool()
-        # With a task's patches together, what is known about the task is worked out, and sent, once.
-        issues = [evidence.task.problem_statement if evidence else "" for evidence in batch]
-        order = sorted(range(len(batch)), key=issues.__getitem__)
-        chunks = ([batch[index] for index in order[start : start + size]] for start in range(0, len(order), size))
-        scores = (score for chunk in self._pool.map(score_each, chunks) for score in chunk)
-        by_index = dict(zip(order, scores, strict=True))
-        return [by_index[index] for index in range(len(batch))]
+        return self._driver.score_batch(
+            ScoreRequest(_as_evidence(item, index)) for index, item in enumerate(candidates)
+        )
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
+        self._driver.close()
 
     def __enter__(self) -> Self:
         return self
@@ -110,29 +75,25 @@ def quick_judge(
     return PatchJudge(**settings).judge(problem_statement, agent_patch, gold_patch, test_passed, test_patch)
 
 
-def score_batch(candidates: Iterable[Candidate], **settings: Any) -> list[Score]:
+def score_batch(candidates: Iterable[BatchItem], **settings: Any) -> list[Score]:
     """Judge many patches on all cores. Each is an `Evidence`, or a mapping of `quick_judge`'s arguments."""
     with PatchJudge(**settings) as judge:
         return judge.score_batch(candidates)
 
 
-def _score_each(judge: str, score: Callable[[Evidence], Score], batch: Sequence[Evidence | None]) -> list[Score]:
-    scores = []
-    for evidence in batch:
-        try:
-            scores.append(score(evidence) if evidence else Score.unscored(judge, "capture_failed"))
-        except Exception as error:
-            scores.append(Score.unscored(judge, "grader_failed", Failure.of(error, Owner.JUDGE)))
-    return scores
-
-
-def _as_evidence(candidate: Candidate, index: int) -> Evidence | None:
-    if isinstance(candidate, Evidence):
-        return replace(candidate, patch=as_bytes(candidate.patch))
+def _as_evidence(item: BatchItem, index: int) -> Evidence | None:
+    if isinstance(item, Evidence):
+        return _with_bytes(item)
     try:
-        return _evidence(**candidate)
+        return _evidence(**item)
     except (TypeError, InputError) as error:
-        raise InputError(f"candidate {index}: {str(error).rpartition('_evidence() ')[2]}") from None
+        problem = str(error).removeprefix("_evidence() ")
+        raise InputError(f"candidate {index}: {problem}") from None
+
+
+def _with_bytes(evidence: Evidence) -> Evidence:
+    """`Evidence` does not check its fields, and a caller may have given the patch as text."""
+    return replace(evidence, patch=as_bytes(evidence.patch))
 
 
 def _evidence(

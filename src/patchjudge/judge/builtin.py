@@ -10,12 +10,13 @@ from patchjudge.code.paths import Role, role
 from patchjudge.features.signals import core_files
 from patchjudge.judge import costs, similarity
 from patchjudge.judge.aggregate import NO_CHANGE_RULES, OUTCOME_CAPS, Losses, aggregate, with_executed
-from patchjudge.judge.fitted import FittedWeights
+from patchjudge.judge.weights import FittedWeights
+from patchjudge.judge.workers import WorkerPool, Workers, cores
 from patchjudge.records.base import digest
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.score import BUILTIN, Score, Verdict
-from patchjudge.records.settings.scoring import ScoringSettings
+from patchjudge.records.settings import Settings
 from patchjudge.records.verification import PART_OF_TESTING, Outcome
 from patchjudge.rules.effect import has_effect
 
@@ -24,6 +25,8 @@ VERSION = "2"
 MAY_FAIL = "may-fail-tests"
 TRUST_WITHOUT_REFERENCE = 0.5
 """The share of its doubt that is held against a patch when the estimate is too weak to send one back alone."""
+_CHUNK_SIZE = 64
+"""Patches sent to a worker process at a time. A batch no larger is done before a process could start."""
 _PROSE = ("", ".md", ".mdx", ".rst", ".adoc", ".rdoc", ".txt")
 _HOPELESS = (*NO_CHANGE_RULES, "does-not-parse")
 
@@ -69,15 +72,25 @@ def _hopeless(analysis: features.Analysis, evidence: Evidence) -> bool:
 
 
 class BuiltinJudge:
-    name = BUILTIN
+    """A `Judge` that weighs findings and the patch's similarity to its task. It calls no model."""
 
-    def __init__(self, settings: ScoringSettings, fitted: FittedWeights | None = None) -> None:
+    name = BUILTIN
+    spent = None
+
+    def __init__(self, settings: Settings, fitted: FittedWeights | None = None) -> None:
         self.fitted = fitted or FittedWeights.read(settings.fitted_weights)
         self._weights = settings.weights
         self.version = digest(VERSION, features.rules_version(), similarity.VERSION, self.fitted, self._weights)[:12]
+        self.workers = Workers(WorkerPool, settings.workers or cores(), _CHUNK_SIZE)
 
-    def score(self, evidence: Evidence) -> Score:
+    def check(self) -> None:
+        """There is nothing to check: the weights have been read already."""
+
+    def score(self, evidence: Evidence, calls_key: str = "") -> Score:
         return self.weigh(observe(features.analyse(evidence), evidence), evidence)
+
+    def close(self) -> None:
+        self.workers.stop()
 
     def weigh(self, seen: Observation, evidence: Evidence) -> Score:
         """The score, and a verdict that claims no more than was shown."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from patchjudge.features import RULES
 from patchjudge.judge.aggregate import Losses
-from patchjudge.judge.fitted import Cost
+from patchjudge.judge.weights import Cost
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.score import Dimensions
 from patchjudge.rules.registry import CostClass

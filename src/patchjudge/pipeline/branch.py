@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from patchjudge import diff
@@ -16,7 +17,7 @@ from patchjudge.records.base import Blob
 from patchjudge.records.errors import Failure, InputError, SandboxError, TaskError
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Severity
-from patchjudge.records.run import Result
+from patchjudge.records.run import Result, unscorable_reason
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
@@ -56,12 +57,11 @@ def judge_change(
                 verification = _test(task, settings, patch, repository if start == base else None)
     elif patch is None or task.test_command:
         raise InputError("a branch or a test command needs a repository; give --repo")
-    if verification and (failure := verification.failure) and verification.outcome is Outcome.ERROR:
-        score = Score.unscored(judge.name, "tests_errored" if failure.retryable else "task_broken", failure)
-    else:
-        score = judge.score(Evidence(task, patch, verification, must_show_fix=False))
     attempt = Attempt(patch=Blob.of(patch if patch.strip() else b""))
-    return Result(AttemptId(task.instance_id, agent), task, judge.name, attempt, verification, score)
+    result = Result(AttemptId(task.instance_id, agent), task, judge.name, attempt, verification)
+    if reason := unscorable_reason(result):
+        return replace(result, score=Score.unscored(judge.name, reason, result.failure))
+    return replace(result, score=judge.score(Evidence(task, patch, verification, must_show_fix=False)))
 
 
 def _stage(repository: Repository, revisions: str, ignoring: Collection[os.stat_result]) -> str:

@@ -14,9 +14,10 @@ from multiprocessing.pool import IMapIterator, ThreadPool
 from typing import Protocol
 
 from patchjudge import sandbox
+from patchjudge.judge.protocol import Judge
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.desk import Desk
-from patchjudge.pipeline.judging import Judge, Judging
+from patchjudge.pipeline.judging import Judging
 from patchjudge.pipeline.workers import Job, Twins, local_workers
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import StoreError

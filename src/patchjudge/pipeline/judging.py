@@ -1,134 +1,92 @@
-"""The judge's stage, which reads saved evidence and nothing else."""
+"""The judge's stage of a run: find the attempts that need a score, score their saved evidence, and save the scores."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias
 
-from patchjudge.judge import PatchJudge
-from patchjudge.judge.pool import cores
+from patchjudge.judge.driver import Driver, OnHalt, ScoreRequest, create_judge, without_usage
+from patchjudge.judge.protocol import Judge
 from patchjudge.pipeline.backlog import Backlog
 from patchjudge.pipeline.crew import Crew
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import digest, now
-from patchjudge.records.errors import Failure, Halted, Owner, StoreError
-from patchjudge.records.evidence import Evidence
-from patchjudge.records.model import Usage
-from patchjudge.records.run import Result
+from patchjudge.records.run import unscorable_reason
 from patchjudge.records.score import Score
-from patchjudge.records.verification import Outcome
 from patchjudge.store.writer import Writer
 from patchjudge.util.redact import without_keys
 
-if TYPE_CHECKING:
-    from patchjudge.judge.model import ModelJudge
-
-Judge: TypeAlias = "PatchJudge | ModelJudge"
-log = logging.getLogger("patchjudge")
-_PER_WORKER = 128
-"""Patches in one batch of the built-in judge, for each of its processes."""
-
 
 def open_judge(run: Writer, crew: Crew) -> Judge:
-    """Bad settings and keys show here, before an agent has spent anything."""
-    if not crew.settings.judge_model:
-        return PatchJudge(crew.settings)
-    from patchjudge.judge.model import ModelJudge
-
-    judge = ModelJudge(crew.settings, spent=run.judge_usage() if crew.settings.judge_max_cost else None, stop=crew.stop)
+    """The run's judge. Bad settings and keys raise here, before an agent has spent anything."""
+    spent = run.judge_usage() if crew.settings.judge_max_cost else None
+    judge = create_judge(crew.settings, run.judge_calls, spent=spent, stop=crew.stop)
     if crew.agent and not run.launches:
-        judge.client.check()
+        judge.check()
     return judge
 
 
 class Judging:
+    """Scores a run's attempts. Call `judge` on each of `batches`, from as many as `threads` threads."""
+
     def __init__(self, run: Writer, judge: Judge) -> None:
         self._run = run
         self._judge = judge
+        self._driver = Driver(judge, OnHalt.STOP)
         self._backlog = Backlog(run)
-        self._halted: Score | None = None
-        if isinstance(judge, PatchJudge):
-            # With two threads, one batch is read and saved while the judge's processes score the other.
-            self.threads, self._batch = 2, _PER_WORKER * (run.settings.workers or cores())
+        workers = judge.workers
+        if workers.chunk_size == 1:
+            # Each patch is slow, so it gets a thread and its score is saved as soon as it comes.
+            self.threads, self._batch_size = workers.count, 1
         else:
-            self.threads, self._batch = judge.threads, 1
+            # One batch is read and saved while the workers score the other, two chunks each.
+            self.threads, self._batch_size = 2, 2 * workers.chunk_size * workers.count
 
     def batches(self, ids: Iterable[AttemptId]) -> list[list[AttemptId]]:
-        """Those that need a score, in jobs for `judge`. A task's patches stay together, and so do identical ones."""
-        twins = list(self._twins(sorted(ids, key=lambda id: id.instance_id)).values())
-        return [list(chain(*twins[start : start + self._batch])) for start in range(0, len(twins), self._batch)]
+        """The attempts that need a score. A task's patches stay together, and identical ones share a batch."""
+        groups = list(self._by_score_key(sorted(ids, key=lambda id: id.instance_id)).values())
+        size = self._batch_size
+        return [list(chain(*groups[start : start + size])) for start in range(0, len(groups), size)]
 
     def judge(self, ids: Sequence[AttemptId]) -> None:
-        twins = self._twins(ids)
-        found = {key: self._without_judging(same[0], key) for key, same in twins.items()}
-        evidence = {key: each for key, each in found.items() if isinstance(each, Evidence)}
-        if isinstance(self._judge, PatchJudge):
-            found |= zip(evidence, self._judge.score_batch(evidence.values()), strict=True)
-        else:
-            found |= {key: self._ask(self._judge, twins[key][0], each) for key, each in evidence.items()}
-        for key, score in found.items():
-            for id in twins[key]:
-                assert isinstance(score, Score)
-                # A halt is worth a record only where it leaves an older score in place of the one that was asked for.
-                if score.unscored_reason != Halted.kind or self._run.scores.tries(
-                    self._run.score_slot(id, score.judge)
-                ):
-                    self._run.save_score(self._run.scores, id, key, without_keys(score), sync=False)
-                score = _unpaid(score)
+        """Save a score, or the reason for having none, for each attempt that needs one."""
+        groups = self._by_score_key(ids)
+        scores: dict[str, Score] = {}
+        requests: dict[str, ScoreRequest] = {}
+        for key, (id, *_) in groups.items():
+            if saved := self._run.scores.find(key):
+                scores[key] = without_usage(saved).replace(time=now())
+                continue
+            result = self._run.result(id)
+            if reason := unscorable_reason(result):
+                scores[key] = Score.unscored(self._run.judge, reason)
+            else:
+                requests[key] = ScoreRequest(result.evidence, self._calls_key(id))
+        scores.update(zip(requests, self._driver.score_batch(requests.values()), strict=True))
+
+        for key, (first, *others) in groups.items():
+            self._save(first, key, scores[key])
+            for id in others:
+                self._save(id, key, without_usage(scores[key]))
 
     def close(self) -> None:
-        if isinstance(self._judge, PatchJudge):
-            self._judge.close()
+        self._driver.close()
 
-    def _twins(self, ids: Iterable[AttemptId]) -> dict[str, list[AttemptId]]:
+    def _by_score_key(self, ids: Iterable[AttemptId]) -> dict[str, list[AttemptId]]:
         """The attempts that need a score, by the hash of all that the judge will read."""
-        twins = defaultdict(list)
+        groups = defaultdict(list)
         for id in ids:
             key = self._backlog.score_key(id, self._run.judge, self._judge.version)
             if self._backlog.needs_score(id, key):
-                twins[key].append(id)
-        return twins
+                groups[key].append(id)
+        return groups
 
-    def _without_judging(self, id: AttemptId, key: str) -> Score | Evidence:
-        """A twin's score or the reason for having none; else the evidence that has to be judged."""
-        if twin := self._run.scores.find(key):
-            return _unpaid(twin).replace(time=now())
-        result = self._run.result(id)
-        if (evidence := result.evidence) is None:
-            return Score.unscored(self._run.judge, "capture_failed")
-        if reason := _obstacle(result):
-            return Score.unscored(self._run.judge, reason)
-        return evidence
+    def _calls_key(self, id: AttemptId) -> str:
+        """It leaves out the test results, which a model never sees, and changes with each `rescore --all`."""
+        name = self._judge.name
+        return digest(self._run.verification_slot(id).basis, name, self._backlog.rounds[name])
 
-    def _ask(self, model: "ModelJudge", id: AttemptId, evidence: Evidence) -> Score:
-        if self._halted:
-            return self._halted
-        name = model.name
-        calls = self._run.judge_calls(digest(self._run.verification_slot(id).basis, name, self._backlog.rounds[name]))
-        try:
-            return model.score(evidence, calls)
-        except StoreError:
-            raise
-        except Halted as reason:
-            earlier, self._halted = self._halted, Score.unscored(name, reason.kind, Failure.of(reason, Owner.JUDGE))
-            if not earlier:
-                log.warning("Judging stopped: %s", reason)
-            return self._halted
-        except Exception as error:
-            return Score.unscored(name, "grader_failed", Failure.of(error, Owner.JUDGE))
-
-
-def _unpaid(score: Score) -> Score:
-    """A copy for an identical patch, whose calls are counted where they were made."""
-    return score.replace(usage=Usage()) if score.usage else score
-
-
-def _obstacle(result: Result) -> str | None:
-    """A score of half-done work or of an untested patch would blame the agent for what is not its fault."""
-    if result.attempt and result.attempt.failure and result.attempt.failure.retryable:
-        return "attempt_unfinished"
-    if result.verification and result.outcome is Outcome.ERROR:
-        failure = result.verification.failure
-        return "task_broken" if failure and failure.owner is Owner.TASK else "tests_errored"
-    return None
+    def _save(self, id: AttemptId, key: str, score: Score) -> None:
+        # After a halt the attempt stays pending. That needs a record only if an older score would show in its place.
+        if score.unscored_reason == OnHalt.STOP and not self._run.scores.tries(self._run.score_slot(id, score.judge)):
+            return
+        self._run.save_score(self._run.scores, id, key, without_keys(score), sync=False)

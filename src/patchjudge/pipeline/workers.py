@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing.pool import ThreadPool
 
-from patchjudge.judge.pool import cores
+from patchjudge.judge.workers import cores
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.desk import Desk
 from patchjudge.pipeline.stages import Stages

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from patchjudge.records.attempt import Attempt, AttemptId
 from patchjudge.records.base import Blob, Record, now
-from patchjudge.records.errors import Failure
+from patchjudge.records.errors import Failure, Owner
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
@@ -118,6 +118,22 @@ class Result:
 
 
 _IN_ROW = {"unscored_reason", "verdict", "p_resolved", "dimensions", "findings", "deductions", "cap", "evidence_used"}
+
+
+def unscorable_reason(result: Result) -> str | None:
+    """Why an attempt cannot be scored, as an `unscored_reason`. None if it can be.
+
+    A score of half-done work or of an untested patch would blame the agent for what is not its fault.
+    """
+    attempt, verification = result.attempt, result.verification
+    if attempt is None or attempt.patch is None:
+        return "capture_failed"
+    if attempt.failure and attempt.failure.retryable:
+        return "attempt_unfinished"
+    if verification and verification.outcome is Outcome.ERROR:
+        failure = verification.failure
+        return "task_broken" if failure and failure.owner is Owner.TASK else "tests_errored"
+    return None
 
 
 def prediction_row(id: AttemptId, attempt: Attempt | None) -> dict[str, Any]:

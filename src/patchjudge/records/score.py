@@ -38,6 +38,11 @@ class Dimensions(Record):
     non_regression_risk: float
     merge_readiness: float
 
+    def weighted(self, weights: "Dimensions") -> float:
+        """The weighted mean, on the MergeScore's scale of 0 to 100."""
+        total = sum(value * getattr(weights, name) for name, value in self)
+        return float(10 * total / sum(weight for _, weight in weights))
+
 
 class Deduction(Record):
     """MergeScore points lost to one rule or named signal."""

@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from patchjudge.judge import PatchJudge
-from patchjudge.judge.model.saving import SavingJudge
+from patchjudge.judge.driver import Driver, OnHalt, ScoreRequest, create_judge
+from patchjudge.judge.model.cache import cached_calls
 from patchjudge.records.attempt import AttemptId
-from patchjudge.records.base import Blob
+from patchjudge.records.base import Blob, digest
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.run import Result, prediction_row
 from patchjudge.records.score import Score
@@ -76,18 +76,18 @@ class Choice:
 def select(runs: Sequence[Run], settings: Settings, allowed: Allowed, agents: Collection[str] = ()) -> Iterator[Choice]:
     """One choice for each task, among the attempts of `agents`, or of all. Bad arguments raise at once."""
     batches = _batches(runs, wanted_tasks(runs, Scope(agents)))
-    judge = SavingJudge(settings, cache_root(settings)) if settings.judge_model else PatchJudge(settings)
-    return _choices(batches, judge, allowed)
+    judge = create_judge(settings, cached_calls(settings, cache_root(settings)))
+    return _choices(batches, Driver(judge, OnHalt.DEFER), allowed)
 
 
-def _choices(
-    batches: Iterator[list[list[Result]]], judge: PatchJudge | SavingJudge, allowed: Allowed
-) -> Iterator[Choice]:
-    with closing(judge):
+def _choices(batches: Iterator[list[list[Result]]], driver: Driver, allowed: Allowed) -> Iterator[Choice]:
+    judge = driver.judge
+    with closing(driver):
         for tasks in batches:
             distinct = {_twins(result, allowed): result for results in tasks for result in results}
             seen = {key: evidence for key, result in distinct.items() if (evidence := _evidence(result, allowed))}
-            scores = dict(zip(seen, judge.score_batch(seen.values()), strict=True))
+            requests = (ScoreRequest(each, digest(each.task.instance_id, each.patch)) for each in seen.values())
+            scores = dict(zip(seen, driver.score_batch(requests), strict=True))
             marks = {key: traits(evidence) for key, evidence in seen.items() if allowed.agreement}
             for results in tasks:
                 usable = [result for result in results if result.patch]

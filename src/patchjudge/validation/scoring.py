@@ -1,13 +1,13 @@
 """Scoring examples with either judge. A model's replies are kept, so that a second validation pays for nothing."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from patchjudge.judge import PatchJudge
-from patchjudge.judge.model.saving import SavingJudge
+from patchjudge.judge.driver import Driver, OnHalt, ScoreRequest, create_judge
+from patchjudge.judge.model.cache import cached_calls
 from patchjudge.records.model import Usage
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
@@ -37,24 +37,18 @@ def score(examples: Iterable[Example], settings: Settings, cache: Path) -> Score
     unique: dict[str, Example] = {}
     for example in examples:
         unique.setdefault(example.key, example)
-    if settings.judge_model:
-        return _by_model(list(unique.values()), settings, cache)
-    with PatchJudge(settings) as judge:
-        scores = judge.score_batch(each.evidence(passed) for each in unique.values() for passed in _outcomes(each))
+    requests = [
+        ScoreRequest(example.evidence(passed), calls_key=key)
+        for key, example in unique.items()
+        for passed in (None, example.resolved is not False)
+    ]
+    judge = create_judge(settings, cached_calls(settings, cache))
+    with closing(Driver(judge, OnHalt.DEFER)) as driver:
+        scores = driver.score_batch(requests, _log_progress if settings.judge_model else None)
     pairs = map(Scores, scores[::2], scores[1::2])
-    return Scored(judge.name, judge.version, dict(zip(unique, pairs, strict=True)), None)
+    return Scored(judge.name, judge.version, dict(zip(unique, pairs, strict=True)), judge.spent)
 
 
-def _outcomes(example: Example) -> tuple[None, bool]:
-    return None, example.resolved is not False
-
-
-def _by_model(examples: Sequence[Example], settings: Settings, cache: Path) -> Scored:
-    by_key = {}
-    with closing(SavingJudge(settings, cache)) as judge:
-        cases = {each.key: [each.evidence(passed) for passed in _outcomes(each)] for each in examples}
-        for key, scores in zip(cases, judge.score_cases(cases), strict=True):
-            by_key[key] = Scores(*scores)
-            if len(by_key) % _PROGRESS_EVERY == 0:
-                log.info("%d of %d", len(by_key), len(examples))
-    return Scored(judge.name, judge.version, by_key, judge.spent)
+def _log_progress(done: int, total: int) -> None:
+    if done % _PROGRESS_EVERY == 0:
+        log.info("%d of %d", done, total)

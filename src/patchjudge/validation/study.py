@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchjudge.judge.fitted import FittedWeights
+from patchjudge.judge.weights import FittedWeights
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
 from patchjudge.records.settings import Settings

@@ -30,14 +30,15 @@ def evidence(text=FIX, verification=None):
     return Evidence(TASK, text.encode(), verification)
 
 
-def judge(server, spent=None, **settings):
-    return ModelJudge(Settings(judge_model="m", judge_url=server.url, model_retries=0, **settings), spent=spent)
+def judge(server, calls=None, spent=None, **settings):
+    settings = Settings(**{"judge_model": "m", "judge_url": server.url, "model_retries": 0, **settings})
+    return ModelJudge(settings, lambda key: [] if calls is None else calls, spent=spent)
 
 
 def judged(script, case=None, **settings):
     calls = []
     with ModelServer(script) as server:
-        return judge(server, **settings).score(case or evidence(), calls), server.requests, calls
+        return judge(server, calls, **settings).score(case or evidence()), server.requests, calls
 
 
 def lines(count, name="x"):
@@ -93,7 +94,7 @@ def test_another_verdict_on_the_same_evidence_needs_no_new_call_and_still_caps()
     runs.append(Verification(outcome=Outcome.TAMPERED, findings=(tampering,)))
     calls = []
     with ModelServer([verdict(10)]) as server:
-        scores = [judge(server).score(evidence(FIX, run), calls) for run in runs]
+        scores = [judge(server, calls).score(evidence(FIX, run)) for run in runs]
     assert len(server.requests) == 1
     assert [score.value < 50 for score in scores] == [False, False, True, True]
 
@@ -108,7 +109,7 @@ def test_a_blocker_that_the_test_run_refutes_does_not_cap():
 def test_identical_patches_in_flight_together_are_paid_for_once():
     with ModelServer([verdict(delay=0.05)]) as server, ThreadPoolExecutor(8) as pool:
         model = judge(server)
-        scores = list(pool.map(lambda text: model.score(evidence(text), []), [FIX, WRONG_FIX] * 4))
+        scores = list(pool.map(lambda text: model.score(evidence(text)), [FIX, WRONG_FIX] * 4))
     assert len(server.requests) == sum(score.usage.calls for score in scores) == 2
 
 
@@ -116,15 +117,14 @@ def test_no_more_calls_are_in_flight_than_allowed_however_many_threads_ask():
     cases = [evidence(FIX + patch("notes.md", None, f"{number}\n")) for number in range(12)]
     with ModelServer([verdict(delay=0.03)]) as server, ThreadPoolExecutor(12) as pool:
         model = judge(server, judge_concurrency=2)
-        assert all(score.value for score in pool.map(lambda case: model.score(case, []), cases))
+        assert all(score.value for score in pool.map(lambda case: model.score(case), cases))
     assert server.most_in_flight <= 2
 
 
 def test_another_model_does_not_reuse_the_first_ones_replies():
     calls = []
     with ModelServer([verdict(9), verdict(7)]) as server:
-        settings = [Settings(judge_model=name, judge_url=server.url) for name in ("a", "b")]
-        assert [ModelJudge(each).score(evidence(), calls).value for each in settings] == [90, 70]
+        assert [judge(server, calls, judge_model=name).score(evidence()).value for name in ("a", "b")] == [90, 70]
 
 
 @pytest.mark.parametrize(
@@ -159,8 +159,8 @@ def test_an_invalid_reply_is_asked_for_again_with_the_error():
 def test_an_interrupted_series_goes_on_and_one_that_gave_up_starts_afresh():
     _, _, calls = judged([say("no")])
     with ModelServer([verdict(7)]) as server:
-        assert judge(server).score(evidence(), calls[:1]).value == 70
-        assert judge(server).score(evidence(), calls).usage.calls == 4
+        assert judge(server, calls[:1]).score(evidence()).value == 70
+        assert judge(server, calls).score(evidence()).usage.calls == 4
     assert [len(request.messages) for request in server.requests] == [4, 2]
 
 
@@ -172,8 +172,8 @@ def test_a_model_that_spends_its_budget_thinking_gets_more_from_then_on():
 
     calls = []
     with ModelServer(thinker) as server:
-        model = judge(server)
-        assert [model.score(evidence(text), calls).value for text in (FIX, WRONG_FIX)] == [80, 80]
+        model = judge(server, calls)
+        assert [model.score(evidence(text)).value for text in (FIX, WRONG_FIX)] == [80, 80]
     assert [call.sent["max_tokens"] for call in calls] == [4096, 16384, 16384]
     assert not any("temperature" in call.sent for call in calls)
 
@@ -250,18 +250,18 @@ def test_a_missing_sample_leaves_no_score_and_only_it_is_asked_for_later():
     score, _, calls = judged([verdict(9), verdict(7), error(500)], judge_samples=3)
     assert score.value is None
     with ModelServer([verdict(8)]) as server:
-        assert judge(server, judge_samples=3).score(evidence(), calls).value == 80
+        assert judge(server, calls, judge_samples=3).score(evidence()).value == 80
     assert len(server.requests) == 1
 
 
 def test_the_cost_cap_counts_earlier_spending_and_saved_calls_stay_free():
     calls = []
     with ModelServer([verdict(cost=0.5)]) as server:
-        judge(server).score(evidence(), calls)
-        capped = judge(server, spent=calls[0].usage, judge_max_cost=0.5)
-        assert capped.score(evidence(), calls).value == 80
+        judge(server, calls).score(evidence())
+        capped = judge(server, calls, spent=calls[0].usage, judge_max_cost=0.5)
+        assert capped.score(evidence()).value == 80
         with pytest.raises(Halted, match="judge_max_cost"):
-            capped.score(evidence(WRONG_FIX), calls)
+            capped.score(evidence(WRONG_FIX))
 
 
 def test_an_empty_patch_costs_nothing():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from patchjudge.judge.model.review import read
+from patchjudge.judge.model.review import parse_review
 from support.model_server import review
 
 GOOD, DRAFT = json.dumps(review(7)), json.dumps(review(10))
@@ -24,7 +24,7 @@ GOOD, DRAFT = json.dumps(review(7)), json.dumps(review(10))
     ],
 )
 def test_a_whole_object_is_found_among_fences_and_reasoning(text):
-    assert read(text).scores.correctness == 7
+    assert parse_review(text).scores.correctness == 7
 
 
 @pytest.mark.parametrize(
@@ -47,17 +47,19 @@ def test_a_whole_object_is_found_among_fences_and_reasoning(text):
 )
 def test_anything_else_is_refused_with_the_reason(text, problem):
     with pytest.raises(ValueError, match=problem):
-        read(text)
+        parse_review(text)
 
 
 @given(st.integers(0, len(GOOD) - 1))
 def test_no_cut_off_reply_is_ever_mended(length):
     with pytest.raises(ValueError, match="JSON"):
-        read(GOOD[:length])
+        parse_review(GOOD[:length])
 
 
 def test_a_review_with_half_a_surrogate_pair_is_refused_in_words_that_can_be_saved():
     with pytest.raises(ValueError, match="surrogates") as refusal:
-        read(GOOD.replace("On correctness.", r"On \ud800."))
+        parse_review(GOOD.replace("On correctness.", r"On \ud800."))
     assert str(refusal.value).isascii()
-    assert read(GOOD.replace("On correctness.", r"\ud83d\ude00")).dimensions.correctness.reasoning == "\U0001f600"
+    assert (
+        parse_review(GOOD.replace("On correctness.", r"\ud83d\ude00")).dimensions.correctness.reasoning == "\U0001f600"
+    )

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from patchjudge.judge import quick_judge
-from patchjudge.judge.fitted import FittedWeights
+from patchjudge.judge.weights import FittedWeights
 from patchjudge.records.score import DECIDED, Dimensions, Verdict
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task

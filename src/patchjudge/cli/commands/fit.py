@@ -20,7 +20,7 @@ def command(
     assignments: options.Set = None,
 ) -> None:
     """Refit the built-in judge on your own labelled patches."""
-    from patchjudge.judge.fitted import FittedWeights
+    from patchjudge.judge.weights import FittedWeights
     from patchjudge.records.errors import InputError
     from patchjudge.records.text import inert
     from patchjudge.tasks import load_tasks

@@ -38,9 +38,10 @@ def merge_score(tests: str = evidence.TESTS, repo: str | None = None, **settings
     """
     # Inspect imports this module whenever it looks for extensions.
     from patchjudge.judge import PatchJudge
+    from patchjudge.records.settings import Settings
 
     # No variable or file adds to the settings, so the arguments in the log say exactly who judged.
-    judge = PatchJudge(**settings)
+    judge = PatchJudge(Settings(), **settings)
     start.REPOS.add(repo)
 
     async def score(state: TaskState, target: Target) -> Score:

@@ -1,100 +1,194 @@
-"""Scoring evidence with a model."""
+"""The judge that asks a model: build the prompt, collect the model's reviews, and turn them into a score."""
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
+from statistics import median
 
 from patchjudge import features, llm
+from patchjudge.features import Analysis
 from patchjudge.judge.aggregate import aggregate
-from patchjudge.judge.model import review
-from patchjudge.judge.model.asking import Asker, Case, Sample
-from patchjudge.judge.model.exhibits import Exhibit, blind, exhibits
-from patchjudge.judge.model.opinion import conclude
+from patchjudge.judge.model.exhibits import Exhibit, blind, exhibits, patched_files
 from patchjudge.judge.model.prompt import TooLarge, rubric
-from patchjudge.records.base import Log, digest
+from patchjudge.judge.model.review import Citation, Review, review_schema
+from patchjudge.judge.model.reviewer import Reviewer, ReviewJob, ValidReply
+from patchjudge.judge.protocol import SavedCalls, unsaved
+from patchjudge.judge.workers import Workers
+from patchjudge.records.base import digest
 from patchjudge.records.errors import Failure, InputError, ModelError, Owner
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.finding import Severity
-from patchjudge.records.model import ModelCall, Usage
+from patchjudge.records.finding import Finding, Severity
+from patchjudge.records.model import Usage
 from patchjudge.records.score import Dimensions, Score
 from patchjudge.records.settings import Settings
-from patchjudge.records.text import inert
+from patchjudge.records.text import inert, one_line
 
 REMEMBERED = 4096
-"""Patches whose reviews stay in memory, for callers that keep no log."""
-_RAW_REPLY = 8000
-
-
-@dataclass(slots=True)
-class _Memory:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    samples: list[Sample] = field(default_factory=list)
+"""How many patches' reviews stay in memory, for callers that save no calls."""
+_RAW_REPLY_CHARACTERS = 8000
 
 
 class ModelJudge:
-    """One for all threads. `spent` is what the run has paid its judge so far, and counts towards the cap."""
+    """A `Judge` that asks a model.
 
-    def __init__(self, settings: Settings, *, spent: Usage | None = None, stop: threading.Event | None = None) -> None:
+    `spent` is what earlier commands paid for the same run, and counts towards `judge_max_cost`. Setting `stop`
+    interrupts the calls in flight. Without that event, `close` does.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        saved_calls: SavedCalls = unsaved,
+        *,
+        spent: Usage | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
         if not settings.judge_model:
             raise InputError("There is no model to judge with. Give --judge-model.")
         self.name = settings.judge_model
         self._settings = settings
-        self._question = digest(rubric(), review.schema(), self.name, settings.judge_temperature)
+        self._saved_calls = saved_calls
+        self._question = digest(rubric(), review_schema(), self.name, settings.judge_temperature)
         choices = (settings.weights, settings.judge_samples, settings.judge_reference)
         self.version = f"{rubric()['version']}-{digest(self._question, features.rules_version(), choices)[:10]}"
-        budget = llm.Budget(settings.judge_max_cost, spent=spent, name="judge_max_cost")
+
         in_flight = settings.judge_concurrency
-        self.client = llm.Client(
-            self.name, settings.judge_url, settings, role="judge", budget=budget, stop=stop, in_flight=in_flight
+        # The spare threads prepare prompts and save replies while the others wait for the server.
+        self.workers = Workers(ThreadPoolExecutor, in_flight + (in_flight + 1) // 2)
+        self._closing = threading.Event()
+        self._client = llm.Client(
+            self.name,
+            settings.judge_url,
+            settings,
+            role="judge",
+            budget=llm.Budget(settings.judge_max_cost, spent=spent, name="judge_max_cost"),
+            stop=stop or self._closing,
+            in_flight=in_flight,
         )
-        self.threads = in_flight + (in_flight + 1) // 2
-        """Worth calling `score` from. The spare ones prepare prompts and save replies while every call is in flight."""
-        self._asker = Asker(self.client, settings)
-        self._memory = lru_cache(REMEMBERED)(lambda key: _Memory())
+        self._reviewer = Reviewer(self._client, settings)
+        self._remembered = lru_cache(REMEMBERED)(lambda key: _Remembered())
         self._lock = threading.Lock()
 
-    def score(self, evidence: Evidence, calls: Log[ModelCall]) -> Score:
-        """Calls already in `calls` are replayed. A failure comes back unscored; Halted means that none may follow."""
-        seen = blind(evidence, reference=self._settings.judge_reference)
-        analysis = features.analyse(seen)
-        weights = self._settings.weights
+    @property
+    def spent(self) -> Usage:
+        return self._client.budget.spent
+
+    def check(self) -> None:
+        self._client.check()
+
+    def score(self, evidence: Evidence, calls_key: str = "") -> Score:
+        """A call that fails gives an unscored result, which holds the model's last reply and what it cost."""
+        visible = blind(evidence, reference=self._settings.judge_reference)
+        analysis = features.analyse(visible)
         if analysis.diff.state == "empty" or analysis.subject.refusal:
-            nothing = Dimensions(**{name: 0 for name, _ in weights})
-            score = aggregate(self.name, nothing, analysis.findings, evidence, weights)
-            why = "The change is too large to review." if analysis.subject.refusal else "There is no change to review."
-            return score.replace(version=self.version, usage=Usage(), explanation=why)
-        case = Case(exhibits(seen, analysis), calls, self._settings.judge_window)
+            return self._score_without_review(evidence, analysis)
+        job = ReviewJob(exhibits(visible, analysis), self._saved_calls(calls_key), self._settings.judge_window)
         try:
-            samples = self._samples(case)
+            replies = self._replies(job)
         except ModelError as error:
-            score = self._unscored(error, case)
+            score = self._unscored(error, job)
         else:
             if any(finding.severity is Severity.BLOCKER for finding in analysis.findings):
                 # A test run can refute a static blocker. The model must not learn of that, but the cap must.
                 analysis = features.analyse(evidence)
-            score = conclude(self.name, samples, evidence, analysis, weights)
-            score = score.replace(evidence_used=_shown(case.exhibits, samples))
-        return score.replace(version=self.version, usage=sum((call.usage for call in case.calls), Usage()))
+            score = self._score_replies(replies, evidence, analysis)
+            score = score.replace(evidence_used=_tags_shown(job.sections, replies))
+        return score.replace(version=self.version, usage=sum((call.usage for call in job.calls), Usage()))
 
-    def _samples(self, case: Case) -> list[Sample]:
-        key = digest(self._question, [(each.tag, each.text) for each in case.exhibits])
+    def close(self) -> None:
+        self._closing.set()
+        self.workers.stop()
+        self._closing.clear()
+
+    def _score_without_review(self, evidence: Evidence, analysis: Analysis) -> Score:
+        zeros = Dimensions(**dict.fromkeys(Dimensions.model_fields, 0))
+        score = aggregate(self.name, zeros, analysis.findings, evidence, self._settings.weights)
+        why = "The change is too large to review." if analysis.subject.refusal else "There is no change to review."
+        return score.replace(version=self.version, usage=Usage(), explanation=why)
+
+    def _replies(self, job: ReviewJob) -> list[ValidReply]:
+        """One for each of `judge_samples`: from memory, from the saved calls, or else from the model."""
+        key = digest(self._question, [(section.tag, section.text) for section in job.sections])
         keys = [f"{key}-{number}" for number in range(self._settings.judge_samples)]
         with self._lock:
-            memory = self._memory(key)
-        # A twin that is already in flight is waited for, not paid for.
-        with memory.lock:
-            if not memory.samples:
-                case.calls += [call for call in case.log if call.key in keys]
-                memory.samples = [self._asker.sample(case, each) for each in keys]
-            return memory.samples
+            remembered = self._remembered(key)
+        # If another thread is asking the same question, wait for its answer and do not pay twice.
+        with remembered.lock:
+            if not remembered.replies:
+                job.calls += [call for call in job.log if call.key in keys]
+                remembered.replies = [self._reviewer.review(job, each) for each in keys]
+            return remembered.replies
 
-    def _unscored(self, error: ModelError, case: Case) -> Score:
+    def _score_replies(self, replies: Sequence[ValidReply], evidence: Evidence, analysis: Analysis) -> Score:
+        """Each dimension is the median of the reviews. The findings and the explanation are the middle review's."""
+        weights = self._settings.weights
+        ranked = sorted(replies, key=lambda reply: reply.review.scores.weighted(weights))
+        reviews = [reply.review for reply in ranked]
+        middle = ranked[(len(ranked) - 1) // 2]
+        medians = {name: median(getattr(review.scores, name) for review in reviews) for name in Dimensions.model_fields}
+        findings, notes = _findings_and_notes(middle.review, _KnownLines(evidence, analysis))
+        if middle.omitted:
+            notes.append(f"Not shown for lack of room: {'; '.join(middle.omitted)}")
+        score = aggregate(self.name, Dimensions(**medians), [*analysis.findings, *findings], evidence, weights)
+        spread = reviews[-1].scores.weighted(weights) - reviews[0].scores.weighted(weights)
+        return score.replace(
+            p_resolved=median(review.chance_correct for review in reviews) / 100,
+            explanation=inert("\n".join(notes)),
+            spread=round(spread, 1) if len(reviews) > 1 else None,
+        )
+
+    def _unscored(self, error: ModelError, job: ReviewJob) -> Score:
         reason = error.kind if isinstance(error, TooLarge) else "grader_failed"
-        raw = case.calls[-1].reply.text()[:_RAW_REPLY] if case.calls else ""
-        return Score.unscored(self.name, reason, Failure.of(error, Owner.JUDGE)).replace(explanation=inert(raw))
+        last_reply = job.calls[-1].reply.text()[:_RAW_REPLY_CHARACTERS] if job.calls else ""
+        return Score.unscored(self.name, reason, Failure.of(error, Owner.JUDGE)).replace(explanation=inert(last_reply))
 
 
-def _shown(pieces: Sequence[Exhibit], samples: list[Sample]) -> tuple[str, ...]:
-    omitted = {name for sample in samples for name in sample.omitted}
-    return tuple(dict.fromkeys(each.tag for each in pieces if each.name not in omitted))
+@dataclass(slots=True)
+class _Remembered:
+    """The replies to one question. The lock is held while they are being asked for."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    replies: list[ValidReply] = field(default_factory=list)
+
+
+class _KnownLines:
+    """The lines that exist in the patched files, as far as the evidence shows."""
+
+    def __init__(self, evidence: Evidence, analysis: Analysis) -> None:
+        self._lengths = {path: len(lines) for path, lines in patched_files(evidence).items()}
+        files = analysis.diff.files
+        self._in_hunks = {(file.path, line.new) for file in files for hunk in file.hunks for line in hunk.after}
+
+    def path_of(self, cited: Citation) -> str | None:
+        """The file that holds the cited line. None if there is no such line."""
+        for path in (cited.path, cited.path.removeprefix("b/"), cited.path.removeprefix("./")):
+            if (path, cited.line) in self._in_hunks or 1 <= cited.line <= self._lengths.get(path, 0):
+                return path
+        return None
+
+
+def _findings_and_notes(review: Review, lines: _KnownLines) -> tuple[list[Finding], list[str]]:
+    """The review's citations as findings, and its reasoning as lines of text. None is a blocker: that takes proof."""
+    findings = []
+    notes = [f"{name}: {each.answer}. {each.evidence}" for name, each in review.questions]
+    for name, grade in review.dimensions:
+        notes.append(f"{name} {grade.score:g}/10: {grade.reasoning}")
+        for cited in grade.citations:
+            if not (path := lines.path_of(cited)):
+                notes.append(f"  Dropped a citation of {one_line(cited.path)}:{cited.line}, which is no known line.")
+                continue
+            notes.append(f"  {path}:{cited.line} {cited.note}")
+            if cited.severity != "none":
+                rule, severity = f"model-{name.replace('_', '-')}", Severity(cited.severity)
+                findings.append(
+                    Finding(rule=rule, severity=severity, path=path, line=cited.line, message=one_line(cited.note))
+                )
+    return findings, notes
+
+
+def _tags_shown(sections: Sequence[Exhibit], replies: Sequence[ValidReply]) -> tuple[str, ...]:
+    """The kinds of evidence that were in every prompt."""
+    omitted = {name for reply in replies for name in reply.omitted}
+    return tuple(dict.fromkeys(section.tag for section in sections if section.name not in omitted))

@@ -1,4 +1,8 @@
-"""A model's answer to the rubric, and the strict reading of it."""
+"""A model's review of a patch: its schema, and how it is parsed from a reply.
+
+The classes here have no docstrings on purpose. Pydantic would copy them into the schema, which is sent to the model
+and is part of the key of every saved call.
+"""
 
 import json
 import re
@@ -13,14 +17,14 @@ from patchjudge.records.score import Dimensions
 from patchjudge.records.text import one_line
 
 MOST_OBJECTS = 32
-"""Tried in one reply. Each try may read to its end, so without a limit the time would be quadratic."""
+"""How many JSON objects are tried in one reply. Each try may read to the end, so the time would be quadratic."""
 
 _OPENING = re.compile(r'\{\s*"(?:questions|dimensions|chance_correct)"\s*:')
 _THOUGHTS = re.compile(r"</?think(?:ing)?>")
 
 
 def _advised(**limits: Any) -> Any:
-    """A limit that lets constrained decoding end, and is no reason to throw a longer answer away."""
+    """A limit that is in the schema, so that constrained decoding ends, but is not enforced on a reply."""
     return Field(json_schema_extra=limits)
 
 
@@ -74,8 +78,8 @@ class Review(_Strict):
 
 
 @cache
-def schema() -> dict[str, Any]:
-    """With references written out, since not every server follows them."""
+def review_schema() -> dict[str, Any]:
+    """The JSON schema of a `Review`, with references written out, since not every server follows them."""
     whole = Review.model_json_schema()
     definitions = whole.pop("$defs")
 
@@ -88,8 +92,8 @@ def schema() -> dict[str, Any]:
     return inline(whole)
 
 
-def read(text: str) -> Review:
-    """The one whole review in `text`, which may have fences and reasoning around it, or ValueError."""
+def parse_review(text: str) -> Review:
+    """The one whole review in `text`, which may have fences and reasoning around it. Raise ValueError if none."""
     reviews: list[Review] = []
     problem = "it holds no JSON object with the keys questions, dimensions and chance_correct"
     end, thinking = 0, False
@@ -119,10 +123,10 @@ def read(text: str) -> Review:
     return reviews[-1]
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(value := dict(pairs)) < len(pairs):
         raise ValueError("a key is given twice")
     return value
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique, strict=False)
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeated_keys, strict=False)

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from patchjudge.judge.costs import CORE_FILES, NEW_LOGIC, SUBSTANCE, default_cost
-from patchjudge.judge.fitted import Cost, Cuts
+from patchjudge.judge.weights import Cost, Cuts
 from patchjudge.records.score import Verdict
 from patchjudge.rules.registry import Dimension
 from patchjudge.validation.example import Rating

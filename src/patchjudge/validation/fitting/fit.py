@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from patchjudge.judge.costs import losses, lost_to
-from patchjudge.judge.fitted import Cuts, FittedWeights, Odds, mark
 from patchjudge.judge.similarity import BASES
+from patchjudge.judge.weights import Cuts, FittedWeights, Odds, mark
 from patchjudge.records.errors import InputError
 from patchjudge.validation.fitting.costs import fit_costs, fit_cuts
 from patchjudge.validation.fitting.odds import FEWEST, fit_odds

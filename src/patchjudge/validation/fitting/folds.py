@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from patchjudge.judge.builtin import BuiltinJudge
-from patchjudge.judge.fitted import FittedWeights, mark
 from patchjudge.judge.similarity import BASES
+from patchjudge.judge.weights import FittedWeights, mark
 from patchjudge.records.score import Score, Verdict
-from patchjudge.records.settings.scoring import ScoringSettings
+from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.validation import metrics
 from patchjudge.validation.fitting.fit import fit
@@ -25,9 +25,7 @@ GROUPINGS: dict[str, Grouping] = {
 }
 
 
-def table(
-    graded: Sequence[Sample], rated: Sequence[Sample], settings: ScoringSettings, prior: FittedWeights | None
-) -> str:
+def table(graded: Sequence[Sample], rated: Sequence[Sample], settings: Settings, prior: FittedWeights | None) -> str:
     """Every measure under each grouping, with its 95% interval, as Markdown."""
     columns = {name: cross_validate(graded, rated, group_of, settings, prior) for name, group_of in GROUPINGS.items()}
     measures = dict.fromkeys(measure for figures in columns.values() for measure in figures)
@@ -46,7 +44,7 @@ def cross_validate(
     graded: Sequence[Sample],
     rated: Sequence[Sample],
     group_of: Grouping,
-    settings: ScoringSettings,
+    settings: Settings,
     prior: FittedWeights | None,
 ) -> dict[Measure, Figure]:
     """Empty when there is only one group."""
@@ -85,7 +83,7 @@ def _outcomes(graded: Sequence[Sample]) -> tuple[list[bool], list[str]]:
     return [bool(each.example.resolved) for each in graded], [each.instance_id for each in graded]
 
 
-def _on_ratings(rated: Sequence[Sample], score: Scorer, settings: ScoringSettings) -> Iterator[tuple[Measure, Figure]]:
+def _on_ratings(rated: Sequence[Sample], score: Scorer, settings: Settings) -> Iterator[tuple[Measure, Figure]]:
     ratings = [each.example.rating for each in rated if each.example.rating]
     tasks = [each.instance_id for each in rated]
     wanted = [rating.score(settings.weights) for rating in ratings]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from patchjudge.judge.fitted import Odds
+from patchjudge.judge.weights import Odds
 from patchjudge.validation.fitting.sample import Sample
 from patchjudge.validation.fitting.solve import Loss, Numbers, solve, table
 

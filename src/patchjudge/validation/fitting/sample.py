@@ -6,7 +6,7 @@ from itertools import groupby
 
 from patchjudge import features
 from patchjudge.judge.builtin import Observation, observe
-from patchjudge.judge.pool import WorkerPool
+from patchjudge.judge.workers import WorkerPool
 from patchjudge.records.evidence import Evidence
 from patchjudge.validation.example import Example
 

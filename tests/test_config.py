@@ -2,8 +2,12 @@ import pytest
 
 from patchjudge.agents.builtin.prompts import Prompts
 from patchjudge.config import amend, load_settings, parse_assignment
+from patchjudge.judge import PatchJudge, quick_judge, score_batch
 from patchjudge.records.errors import InputError
+from patchjudge.records.settings import Settings
 from patchjudge.util.plugins import MAX_FILE, load_module
+from support.model_server import ModelServer, verdict
+from support.repos import FIX
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +22,32 @@ def test_a_flag_beats_the_environment_which_beats_the_file(file, monkeypatch):
     monkeypatch.setenv("PATCHJUDGE_ATTEMPTS", "2")
     settings = load_settings(workers=3)
     assert (settings.workers, settings.attempts, settings.max_tries, settings.sandbox) == (3, 2, 1, "auto")
+
+
+def test_python_callers_follow_the_file_and_the_environment(file, monkeypatch):
+    file.write_text('judge_model = "m"')
+    with ModelServer([verdict(7)]) as server:
+        monkeypatch.setenv("PATCHJUDGE_JUDGE_URL", server.url)
+        (batched,) = score_batch([{"problem_statement": "add is wrong", "agent_patch": FIX}])
+        assert quick_judge("add is wrong", FIX).value == batched.value == 70
+    assert quick_judge("add is wrong", FIX, judge_model=None).judge == "builtin"
+    file.unlink()
+    assert PatchJudge().name == "builtin"
+
+
+def test_complete_settings_leave_the_file_and_the_environment_unread(file, monkeypatch):
+    file.write_text("not TOML")
+    monkeypatch.setenv("PATCHJUDGE_JUDGE_MODEL", "m")
+    assert PatchJudge(Settings(), workers=1).settings == Settings(workers=1)
+
+
+def test_the_inspect_scorer_reads_neither_the_file_nor_the_environment(file, monkeypatch):
+    pytest.importorskip("inspect_ai")
+    from patchjudge.interop.inspect.scorer import merge_score
+
+    file.write_text("not TOML")
+    monkeypatch.setenv("PATCHJUDGE_WORKERS", "none at all")
+    assert callable(merge_score())
 
 
 def test_a_saved_run_ignores_todays_environment(monkeypatch):

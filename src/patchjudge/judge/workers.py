@@ -1,10 +1,11 @@
-"""Worker processes for scoring.
+"""The threads or processes among which a judge shares a batch.
 
-`multiprocessing` will not do. Forking is unsafe beside threads, spawning runs the caller's script again unless it has
-a main guard, and the workers of both outlive a parent that is killed.
+`multiprocessing` will not do for the processes. Forking is unsafe beside threads, spawning runs the caller's script
+again unless it has a main guard, and the workers of both outlive a parent that is killed.
 """
 
 import gc
+import math
 import os
 import pickle
 import queue
@@ -12,9 +13,11 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from itertools import chain
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, ParamSpec, TypeVar
 
@@ -22,19 +25,60 @@ from patchjudge.records.errors import PatchJudgeError
 
 P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Workers:
+    """A pool of `count` workers that starts when a batch first needs it, and stays ready until `stop`.
+
+    A worker is given at most `chunk_size` items at a time. A batch no larger than that runs in the calling thread.
+    """
+
+    def __init__(self, pool_type: Callable[[int], Executor], count: int, chunk_size: int = 1) -> None:
+        self.count = count
+        self.chunk_size = chunk_size
+        self._pool_type = pool_type
+        self._pool: Executor | None = None
+        self._lock = threading.Lock()
+
+    def map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        """The results, in the order of the items."""
+        if self.count == 1 or len(items) <= self.chunk_size:
+            return map(function, items)
+        with self._lock:
+            pool = self._pool = self._pool or self._pool_type(self.count)
+        size = min(self.chunk_size, math.ceil(len(items) / self.count))
+        chunks = (items[start : start + size] for start in range(0, len(items), size))
+        return chain.from_iterable(pool.map(partial(_map_chunk, function), chunks))
+
+    def stop(self) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+        if pool:
+            pool.shutdown(cancel_futures=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A judge is pickled to reach its worker processes, and the running pool stays behind."""
+        return Workers, (self._pool_type, self.count, self.chunk_size)
+
+
+def _map_chunk(function: Callable[[T], R], chunk: Sequence[T]) -> list[R]:
+    return [function(item) for item in chunk]
 
 
 class WorkerDied(PatchJudgeError):
+    """A worker process ended in the middle of a call."""
+
     kind = "worker_died"
 
 
 def cores() -> int:
-    """Those that this process may use."""
+    """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 class WorkerPool(ThreadPoolExecutor):
-    """An executor for functions that can be imported by name. A worker starts when it is first needed.
+    """A pool of processes, for functions that can be imported by name. Each starts when it is first needed.
 
     A worker that dies fails only the call that it was making, and the next call gets a new one.
     """
@@ -74,6 +118,8 @@ class WorkerPool(ThreadPoolExecutor):
 
 
 class _Worker:
+    """The parent's handle on one worker process."""
+
     def __init__(self) -> None:
         self._channel, theirs = Pipe()
         with theirs:
@@ -99,7 +145,7 @@ class _Worker:
 
 
 def serve(descriptor: int) -> None:
-    """A worker's life. It always listens, so that it ends at once with its parent, even in the middle of a call."""
+    """A worker's main loop. A thread watches the pipe, so that the worker ends with its parent even during a call."""
     gc.set_threshold(50_000)  # Syntax trees are many objects and few cycles.
     channel = Connection(descriptor)
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
