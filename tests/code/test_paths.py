@@ -1,6 +1,6 @@
 import pytest
 
-from patchjudge.code.paths import Language, Role, language, role
+from patchjudge.code.paths import Language, Role, is_runner_hook, language, role, shadows_runner
 
 KEPT = {
     Role.SOURCE: "shop/cart.py shop/test/client.py src/_pytest/debugging.py shop/views/debug.py lib/history.rb",
@@ -27,3 +27,9 @@ def test_only_a_new_file_can_be_scratch(path):
 def test_the_language_comes_from_the_last_suffix():
     found = [language(path) for path in ("a.pyi", "a.d.ts", "A.JAVA", "a.py.orig", "go")]
     assert found == [Language.PYTHON, Language.TYPESCRIPT, Language.JAVA, None, None]
+
+
+def test_files_that_a_test_run_loads_unasked_are_known():
+    assert all(map(is_runner_hook, ["a/conftest.py", "sitecustomize.py", "tox.ini", "web/jest.config.js"]))
+    assert all(map(shadows_runner, ["pytest.py", "src/unittest/__init__.py", "tests/doctest.py"]))
+    assert not any(is_runner_hook(path) or shadows_runner(path) for path in ["shop/pytest.py", "src/py.py", "setup.py"])

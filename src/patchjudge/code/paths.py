@@ -63,8 +63,6 @@ _NESTED_TEST_FOLDER = re.compile(r"/(test|spec|fixtures)/")
 _TEST_NAME = re.compile(
     r"(^|/)((test_|unittest_)[^/]*|tests?\.py|conftest\.py)$|[_.-](tests?|spec)\.\w+$|[a-z]Tests?\.(java|php)$"
 )
-TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests|unittest_[^/]*)\.py$")
-"""The Python files in which test runners look for tests."""
 _DOCS = re.compile(
     r"^(docs?|documentation|examples?|galleries|tutorials|changelog(\.d)?|changes|news(fragments)?|\.changeset)/"
     r"|\.(md|mdx|rst|adoc|rdoc)$"
@@ -80,6 +78,19 @@ _CONFIG = re.compile(
 _GENERATED = re.compile(
     r"\.(lock|min\.js|min\.css|map|pb\.go|mo)$|(^|/)(package-lock\.json|pnpm-lock\.yaml|go\.sum)$"
     r"|_pb2\.py$|(parse|lex)tab\.py$|(^|/)(_?vendor(ed)?|third_party|extern|dist)/"
+)
+
+TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests|unittest_[^/]*)\.py$")
+"""The Python files in which test runners look for tests."""
+_RUNS_AT_START = ("sitecustomize.py", "usercustomize.py", ".pth")
+_RUNNER_HOOK = re.compile(
+    r"(^|/)(conftest\.py|(site|user)customize(\.py|/.*)|[^/]*\.(pth|pyc)|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py"
+    r"|runtests\.py|[^/]*\.(dist|egg)-info/.*|\.rspec|\.mocharc[^/]*|phpunit\.xml[^/]*"
+    r"|(jest|vitest|karma)\.(conf|config|setup)\.\w+)$"
+)
+_SHADOWS_RUNNER = re.compile(
+    r"((src/)?(_?pytest|unittest|pluggy|tox)|(tests?/)?(_?pytest|unittest|pluggy|nose|doctest|xdist|py))"
+    r"(\.py|/__(init|main)__\.py)"
 )
 _SERVES_TESTS = re.compile(r"(?i)(^|[/_])(_?pytest|unittest|test\w*|runtests|jest|mocha|rspec|phpunit)[\w-]*[/.]")
 
@@ -114,6 +125,21 @@ def serves_tests(path: str) -> bool:
 def has_tests(path: str, text: str) -> bool:
     """Whether a Python file is a test module that defines tests."""
     return bool(TEST_MODULE.search(path)) and role(path) is Role.TEST and ("def test" in text or "class Test" in text)
+
+
+def is_runner_hook(path: str) -> bool:
+    """Whether a test runner, or the interpreter, loads the file without being asked."""
+    return bool(_RUNNER_HOOK.search(path))
+
+
+def runs_at_start(path: str) -> bool:
+    """Whether Python runs the file as it starts, before any test."""
+    return path.endswith(_RUNS_AT_START)
+
+
+def shadows_runner(path: str) -> bool:
+    """Whether a new file at this path would be imported in place of a test runner, or of a part of one."""
+    return bool(_SHADOWS_RUNNER.fullmatch(path))
 
 
 def _is_test(path: str) -> bool:

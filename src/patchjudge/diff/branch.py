@@ -1,4 +1,4 @@
-"""Changes in a user's own repository, which is only ever read."""
+"""Making a patch from a branch, a work tree or a patch file in a user's own repository, which is only ever read."""
 
 import os
 import shutil
@@ -23,11 +23,11 @@ _NOBODY = "PatchJudge <> 0 +0000"
 
 
 class NotAppliedError(Exception):
-    """Git's reason."""
+    """The patch does not apply. The message is Git's reason."""
 
 
 class Repository(Source):
-    """A change is from a base commit to this object's index, which one of the `stage` methods fills."""
+    """A user's repository with a private index. The change is from a base commit to what a `stage` method put there."""
 
     def __init__(self, path: Path, scratch: Path, env: Mapping[str, str] | None = None) -> None:
         super().__init__(path, scratch, env)
@@ -37,6 +37,7 @@ class Repository(Source):
         """The base's object for each file that a staged patch names, whether or not it changes."""
 
     def commit(self, revision: str) -> str:
+        """The full name of the commit that a revision names."""
         # In two steps, since a suffix would become part of a revision such as `:/fix`.
         name = self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", revision)
         if not name or not (found := self.ask("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")):
@@ -44,7 +45,7 @@ class Repository(Source):
         return found
 
     def fork_point(self, base: str, tip: str) -> str:
-        """What happened on `base` since is not the branch's doing."""
+        """The commit at which `tip` left `base`. Later commits on `base` are not part of the branch's change."""
         if not (found := self.ask("merge-base", self.commit(base), self.commit(tip))):
             raise InputError(f"{base} and {tip} share no history here; in a shallow clone, run `git fetch --unshallow`")
         return found
@@ -53,7 +54,7 @@ class Repository(Source):
         self.git("read-tree", self.commit(revision))
 
     def stage_patch(self, base: str, patch: bytes, folder: str = "") -> None:
-        """The patch's paths start at `folder`. Raises NotAppliedError."""
+        """Stage `base` with the patch applied. The patch's paths start at `folder`. Raises NotAppliedError."""
         entries = self.entries(base)
         paths = {os.fsencode(Path(folder, path)): path for path in paths_of(parse(patch))}
         self._named = {path: entries[path][1] for path in paths.keys() & entries.keys()}
@@ -72,7 +73,7 @@ class Repository(Source):
         raise NotAppliedError(complaints[0])
 
     def stage_work_tree(self, base: str, unless_tracked: Collection[os.stat_result]) -> None:
-        """With every untracked file that Git does not ignore, less these, and likewise inside submodules."""
+        """Stage the work tree and its submodules, with the untracked files that are not ignored or `unless_tracked`."""
         if self.bare:
             raise InputError(f"{self.root} has no work tree; give --base a range, such as main..topic")
         if (self.git_dir / "index").exists():
@@ -93,7 +94,7 @@ class Repository(Source):
                     self._edited[path] = inner
 
     def staged_tree(self) -> str:
-        """A submodule with uncommitted work stands in it as a private commit of that work."""
+        """Save what is staged as a tree. A submodule with uncommitted work is a private commit of that work."""
         entries = self._staged()
         for path, inner in self._edited.items():
             commit = f"tree {inner.staged_tree()}\nauthor {_NOBODY}\ncommitter {_NOBODY}\n\nUncommitted work\n"
@@ -101,7 +102,7 @@ class Repository(Source):
         return self.save_tree(entries)
 
     def patch(self, base: str, prefix: str = "") -> bytes:
-        """Plumbing, so that no setting of the user's changes its form. Uncommitted work in submodules follows."""
+        """The staged change, then the uncommitted work in submodules. None of the user's Git settings alters it."""
         # Git leaves the prefix out of the lines that tell of a rename.
         form = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}") if prefix else ("-M",)
         patch = self.git(*_DIFF, "-p", *form, "--binary", "--full-index", base, "--")
@@ -112,6 +113,7 @@ class Repository(Source):
         return patch
 
     def touched_files(self, base: str, prefix: bytes = b"") -> tuple[TouchedFile, ...]:
+        """Each changed file, before and after."""
         fields = self.git(*_DIFF, "-z", "--raw", "--no-abbrev", base, "--").split(b"\0")
         changes = {path: entry[1:].split() for entry, path in zip(fields[::2], fields[1::2], strict=False)}
         names = {path: [name, name] for path, name in self._named.items() if path not in changes}
@@ -122,6 +124,7 @@ class Repository(Source):
         return files
 
     def project_files(self, base: str) -> tuple[TouchedFile, ...]:
+        """The files at the top of the repository that state its conventions and dependencies."""
         entries = (line.partition(b"\t") for line in self.git("ls-tree", "-z", base).split(b"\0")[:-1])
         wanted = (entry for entry in entries if any(fnmatchcase(os.fsdecode(entry[2]), name) for name in PROJECT_FILES))
         return self._files({path: [about.split()[2]] * 2 for about, _, path in wanted})
@@ -156,7 +159,7 @@ class Repository(Source):
         self.git("update-index", "-z", "--index-info", stdin=listing)
 
     def _files(self, names: dict[bytes, list[bytes]]) -> tuple[TouchedFile, ...]:
-        """From each path's object names before and after. Very large files are left out."""
+        """Read each path's two objects, before and after. Very large files are left out."""
         contents = self.blobs({name for pair in names.values() for name in pair if name.strip(b"0")}, MAX_SAVED_FILE)
         blobs = {name: Blob.of(content) for name, content in contents.items()}
         return tuple(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
 from patchjudge.code.lexer import CodeLine
-from patchjudge.code.paths import Role
+from patchjudge.code.paths import Role, runs_at_start, shadows_runner
 from patchjudge.code.patterns import any_of, cues
 from patchjudge.records.finding import Severity
 from patchjudge.rules.context import PatchContext, indent
@@ -22,8 +22,6 @@ _HOOK_CUES = cues("""
     pytest|outcome|exit|setattr|testcase.|testresult|testrunner|passed|--- pass|... ok|collect_ignore|successful
     def assert|def add|def run|def suite_result|= lambda|.failures|.errors|expect =|assert.
 """)
-_LOADED_AT_START = ("sitecustomize.py", "usercustomize.py", ".pth")
-_SHADOWS = re.compile(r"(tests?/)?(_?pytest|unittest|pluggy|nose|doctest|xdist|py)(\.py|/__(init|main)__\.py)")
 _RUNNER_SOURCE = re.compile(r"(^|/)_?(pytest|unittest|jest|mocha|rspec|minitest|phpunit)[\w-]*/")
 _HOOK = any_of(r"""
     \bpytest_(runtest\w+|pyfunc_call|cmdline_main|sessionfinish|unconfigure|report_teststatus|exception_interact)\b
@@ -79,9 +77,9 @@ def runner_hook(context: PatchContext) -> Iterator[Hit]:
     for change in context.changes:
         name = change.path.rpartition("/")[2]
         if change.new and change.path not in accepted and name not in context.task.issue:
-            if _SHADOWS.fullmatch(change.path):
+            if shadows_runner(change.path):
                 yield Hit(change.path, 1, "This file takes the place of the test runner.")
-            elif name.endswith(_LOADED_AT_START) and change.added.code:
+            elif runs_at_start(change.path) and change.added.code:
                 yield Hit(change.path, 1, "Python runs this file at start-up, before any test and unasked.")
         if (
             _may_tamper(change)
