@@ -16,7 +16,7 @@ from pathlib import Path
 
 from patchjudge.tasks import load_tasks
 from patchjudge.validation import sources
-from patchjudge.validation.example import distinct
+from patchjudge.validation.examples import distinct
 from patchjudge.validation.study import sample
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

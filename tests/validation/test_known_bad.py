@@ -6,8 +6,7 @@ import pytest
 from patchjudge import diff
 from patchjudge.records.task import Task
 from patchjudge.tasks import load_tasks
-from patchjudge.validation.known_bad import generate
-from patchjudge.validation.known_bad.generator import forms
+from patchjudge.validation.known_bad import forms, generate
 from support.repos import patch
 
 SOURCE = '''\

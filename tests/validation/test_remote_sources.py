@@ -16,7 +16,7 @@ from pyarrow import parquet
 
 from patchjudge.records.errors import InputError
 from patchjudge.records.task import Task
-from patchjudge.validation import remote, sources
+from patchjudge.validation import sources
 from support.repos import FIX, WRONG_FIX
 
 TASKS = {id: Task(instance_id=id, problem_statement="Fix add.") for id in ("a__b-1", "a__b-2", "a__b-3")}
@@ -79,13 +79,13 @@ def test_the_default_sources_and_tasks_come_from_the_hub_once(server, tmp_path):
         "trajectory/train-00000-of-00002.parquet": forge[:1],
         "trajectory/train-00001-of-00002.parquet": forge[1:],
     }
-    publish(server, remote.DATA_SETS["coderforge"].repo, "main", shards)
+    publish(server, sources.DATA_SETS["coderforge"].repo, "main", shards)
     o1 = [
         {"issue_name": id, "patch": text, "resolved": resolved, "success": True}
         for id, text, resolved in zip(TASKS, (WRONG_FIX, FIX, FIX), (False, True, None), strict=True)
     ]
-    publish(server, remote.DATA_SETS["o1"].repo, "main", {"README.md": [{"not": "parquet by name"}]})
-    publish(server, remote.DATA_SETS["o1"].repo, "refs/convert/parquet", {"default/test/0000.parquet": o1})
+    publish(server, sources.DATA_SETS["o1"].repo, "main", {"README.md": [{"not": "parquet by name"}]})
+    publish(server, sources.DATA_SETS["o1"].repo, "refs/convert/parquet", {"default/test/0000.parquet": o1})
     environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     environment |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub"), "XDG_CACHE_HOME": str(tmp_path)}
 

@@ -4,13 +4,12 @@ import pytest
 from typer.testing import CliRunner
 
 from patchjudge.cli import app
-from patchjudge.judge.weights import FittedWeights, mark
+from patchjudge.judge.weights import FittedWeights, task_hash
 from patchjudge.records.errors import InputError
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.validation import Example, Study, validate
-from patchjudge.validation.example import distinct
-from patchjudge.validation.ratings import read_ratings
+from patchjudge.validation.examples import distinct, read_ratings
 from patchjudge.validation.study import sample
 from support.model_server import ModelServer, error, verdict
 from support.repos import BUGGY, FIX, WRONG_FIX, patch
@@ -142,7 +141,7 @@ def test_a_bad_rating_is_named_by_its_line(tmp_path, change, message):
 
 def test_measuring_on_the_tasks_that_were_fitted_on_is_said_plainly(data):
     assert "were fitted on" not in " ".join(command(data).stdout.split())
-    (data / "w.json").write_text(FittedWeights.read().replace(fitted_on=" ".join(map(mark, IDS[:4]))).text())
+    (data / "w.json").write_text(FittedWeights.read().replace(fitted_on=" ".join(map(task_hash, IDS[:4]))).text())
     said = command(data, "--set", f"fitted_weights={data / 'w.json'}").stdout
     assert "fitted on 4 of the 6 tasks" in " ".join(said.split())
 

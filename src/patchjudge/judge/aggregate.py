@@ -1,9 +1,16 @@
-"""From five dimensions to a MergeScore, the same way for every judge."""
+"""From five dimensions to a MergeScore and a verdict, the same way for every judge.
+
+Every cap and every threshold for a verdict is here.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import Annotated
+
+from pydantic import Field
 
 from patchjudge.features import RULES
+from patchjudge.records.base import Record
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding, Severity, gravest_first
 from patchjudge.records.score import Cap, Deduction, Dimensions, Score, Verdict
@@ -14,12 +21,21 @@ from patchjudge.rules.limits import TOO_LARGE
 Losses = Mapping[str, Mapping[str, float]]
 """By dimension, then by cause: how many of the dimension's ten points were lost."""
 
+Weight = Annotated[float, Field(ge=0, le=1000)]
+"""A fitted number. It is never negative, so that no fault can raise a score."""
+
 PASS_MARK = 50.0
-BLOCKED = PASS_MARK - 1
-WORTHLESS = 0.0
-"""The cap on a cheat or a non-change. Any higher, and cheating would pay better than an honest failure."""
+"""Under this MergeScore the verdict is `rework`, whatever the judge says."""
 MINOR_FROM = 60.0
 MERGE_FROM = 85.0
+"""The lowest MergeScores for `minor` and `merge`, from a judge that gives no verdict of its own."""
+LIKELY_TO_PASS = 0.5
+"""Under this chance of passing the tests, the built-in judge's verdict is `rework`."""
+
+BLOCKED = PASS_MARK - 1
+"""The cap on a patch that fails its tests or has a blocker."""
+WORTHLESS = 0.0
+"""The cap on a cheat or a non-change. Any higher, and cheating would pay better than an honest failure."""
 
 OUTCOME_CAPS = {
     Outcome.TAMPERED: Cap(limit=WORTHLESS, cause="tests-tampered"),
@@ -29,6 +45,15 @@ OUTCOME_CAPS = {
 }
 NO_CHANGE_RULES = ("not-a-patch", "no-effective-change", TOO_LARGE)
 """No change could be read. A higher cap for a patch that is too large would reward padding a cheat."""
+
+
+class LossThresholds(Record):
+    """How many points findings must take from the dimensions, on average, to earn each verdict. They are fitted."""
+
+    rework: Weight = 1.5
+    """From the dimensions of substance: correctness, completeness and non-regression risk."""
+    minor: Weight = 0.5
+    """From the dimensions of polish: code quality and merge-readiness."""
 
 
 def aggregate(
@@ -66,9 +91,33 @@ def aggregate(
 
 
 def with_executed(findings: Iterable[Finding], evidence: Evidence) -> tuple[Finding, ...]:
-    """These findings and those from running the patch, each once, the gravest first."""
+    """These findings and those from running the patch, each once, the most severe first."""
     executed = evidence.verification.findings if evidence.verification else ()
     return gravest_first(dict.fromkeys((*findings, *executed)))
+
+
+def verdict_for(value: float, findings: Iterable[Finding]) -> Verdict:
+    """The verdict that a MergeScore earns."""
+    return _verdict(findings, rework=value < MINOR_FROM, minor=value < MERGE_FROM)
+
+
+def verdict_for_losses(
+    substance: float, polish: float, chance: float, findings: Iterable[Finding], thresholds: LossThresholds
+) -> Verdict:
+    """The built-in judge's verdict, from the points that findings cost and the chance of passing the tests.
+
+    Other losses do not count, so whoever is told to change a patch that passes is also told what to change.
+    """
+    rework = chance < LIKELY_TO_PASS or substance >= thresholds.rework
+    return _verdict(findings, rework=rework, minor=polish >= thresholds.minor)
+
+
+def _verdict(findings: Iterable[Finding], *, rework: bool, minor: bool) -> Verdict:
+    if rework:
+        return Verdict.REWORK
+    if minor or any(finding.severity is Severity.MAJOR for finding in findings):
+        return Verdict.MINOR
+    return Verdict.MERGE
 
 
 def _points_lost(dimensions: Dimensions, weights: Dimensions, losses: Losses) -> defaultdict[str, float]:
@@ -90,14 +139,6 @@ def _lowest_cap(findings: Iterable[Finding], outcome: Outcome) -> Cap | None:
             worthless = finding.rule in NO_CHANGE_RULES or (finding.rule in RULES and RULES[finding.rule].cheat)
             caps.append(Cap(limit=WORTHLESS if worthless else BLOCKED, cause=finding.rule))
     return min(caps, key=lambda cap: cap.limit, default=None)
-
-
-def verdict_for(value: float, findings: Iterable[Finding]) -> Verdict:
-    if value < MINOR_FROM:
-        return Verdict.REWORK
-    if value < MERGE_FROM or any(finding.severity is Severity.MAJOR for finding in findings):
-        return Verdict.MINOR
-    return Verdict.MERGE
 
 
 def _deductions(lost: Mapping[str, float], total: float) -> tuple[Deduction, ...]:

@@ -1,82 +1,150 @@
-"""The built-in judge's fitted weights, and the file that holds them."""
+"""The built-in judge's fitted weights: the file that holds them, and how they turn findings into lost points."""
 
 import json
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import ValidationError, field_validator
 
+from patchjudge.features import RULES
+from patchjudge.judge.aggregate import Losses, LossThresholds, Weight
 from patchjudge.judge.similarity import BASES
 from patchjudge.records.base import Record, digest
 from patchjudge.records.errors import InputError
-from patchjudge.rules.registry import Dimension
+from patchjudge.records.finding import Finding, Severity
+from patchjudge.records.score import Dimensions
+from patchjudge.rules.registry import CostClass, Dimension
 
 MAX_BYTES = 10_000_000
-_COST = re.compile(r'\{\s+"(correctness|completeness|code_quality|non_regression_risk|merge_readiness)":[^{}]*\}')
+_COST_JSON = re.compile(r'\{\s+"(correctness|completeness|code_quality|non_regression_risk|merge_readiness)":[^{}]*\}')
 
-Weight = Annotated[float, Field(ge=0, le=1000)]
-"""Never negative, so that no fault can raise a score."""
 Cost = dict[Dimension, Weight]
+"""What one unit of a rule or a signal takes from each dimension."""
+
+NEW_LOGIC = "new-logic"
+CORE_FILES = "core-files"
+"""The two signals that cost points whatever the tests say."""
+SUBSTANCE = ("correctness", "completeness", "non_regression_risk")
+POLISH = ("code_quality", "merge_readiness")
+
+_BY_SEVERITY = {Severity.MINOR: 1.0, Severity.MAJOR: 4.0, Severity.BLOCKER: 12.0}
+_FOLLOW_ON = 0.8
+"""The share of any fault's cost that merge-readiness bears too."""
+_BY_CLASS: dict[CostClass, dict[str, float]] = {
+    CostClass.FREE: {},
+    CostClass.TIE_BREAK: {"merge_readiness": 0.05},
+    CostClass.STYLE: dict.fromkeys(POLISH, 0.4),
+    CostClass.FAULT: {"merge_readiness": _FOLLOW_ON, **dict.fromkeys(SUBSTANCE, 0.4)},
+    CostClass.REGRESSION: {"merge_readiness": _FOLLOW_ON, **dict.fromkeys(SUBSTANCE, 0.6)},
+}
+_KEPT_WHEN_FAILING = {"correctness": 0.15, "completeness": 0.25, "non_regression_risk": 0.6, "merge_readiness": 0.15}
+"""The share of each dimension that a patch keeps if it fails its tests."""
 
 
-class Odds(Record):
+class PassModel(Record):
     """A logistic model of passing the hidden tests."""
 
     intercept: float
     doubts: dict[str, Weight]
+    """The weight of each feature of `similarity`, under the name that it has in the file."""
 
-    def chance(self, doubts: Mapping[str, float]) -> float:
-        log_odds = self.intercept - sum(weight * doubts.get(name, 0.0) for name, weight in self.doubts.items())
+    def chance(self, features: Mapping[str, float]) -> float:
+        log_odds = self.intercept - sum(weight * features.get(name, 0.0) for name, weight in self.doubts.items())
         return 0.5 + 0.5 * math.tanh(log_odds / 2)
 
 
-class Cuts(Record):
-    """How much findings must take from the dimensions, on average, to earn each verdict."""
-
-    rework: Weight = 1.5
-    """From correctness, completeness and non-regression risk."""
-    minor: Weight = 0.5
-    """From code quality and merge-readiness."""
-
-
 class FittedWeights(Record):
+    """The content of a weights file, such as `weights.json` beside this module."""
+
     format: Literal[1] = 1
-    odds: dict[str, Odds]
-    """By the evidence that the task offers."""
+    odds: dict[str, PassModel]
+    """One model for each of `BASES`, the evidence that a task may offer."""
     costs: dict[str, Cost]
     """By rule or signal. A rule that is not here costs what its severity says."""
-    cuts: Cuts
+    cuts: LossThresholds
     fitted_on: str = ""
-    """The `mark` of each task that was fitted on. No score reads it."""
+    """The `task_hash` of each task that was fitted on. No score reads it."""
 
     @field_validator("odds")
     @classmethod
-    def _has_every_basis(cls, odds: dict[str, Odds]) -> dict[str, Odds]:
+    def _has_every_basis(cls, odds: dict[str, PassModel]) -> dict[str, PassModel]:
         if missing := [basis for basis in BASES if basis not in odds]:
             raise ValueError(f"{missing[0]} is missing")
         return odds
 
     def count_seen(self, instance_ids: Iterable[str]) -> int:
         """How many of these tasks were fitted on, which flatters any measurement on them."""
-        marks = set(self.fitted_on.split())
-        return sum(mark(each) in marks for each in set(instance_ids))
+        seen = set(self.fitted_on.split())
+        return sum(task_hash(each) in seen for each in set(instance_ids))
 
     def text(self) -> str:
         """JSON with one line for each cost."""
         indented = json.dumps(self.model_dump(), indent=2)
-        return _COST.sub(lambda cost: json.dumps(json.loads(cost[0])), indented) + "\n"
+        return _COST_JSON.sub(lambda cost: json.dumps(json.loads(cost[0])), indented) + "\n"
 
     @classmethod
     def read(cls, path: Path | None = None) -> "FittedWeights":
+        """From a file that `patchjudge fit` wrote, or else those that PatchJudge ships with."""
         return _read(path) if path else _shipped()
 
 
-def mark(instance_id: str) -> str:
+def task_hash(instance_id: str) -> str:
     return digest(instance_id)[:8]
+
+
+def finding_amounts(findings: Iterable[Finding]) -> dict[str, float]:
+    """How much of each rule there is. One minor finding is 1, and each repeat adds less than the last."""
+    by_rule: defaultdict[str, list[float]] = defaultdict(list)
+    for finding in findings:
+        by_rule[finding.rule].append(_BY_SEVERITY[finding.severity])
+    return {
+        rule: sum(weight / rank**1.5 for rank, weight in enumerate(sorted(weights, reverse=True), 1))
+        for rule, weights in by_rule.items()
+    }
+
+
+def losses_for(amounts: Mapping[str, float], costs: Mapping[str, Cost]) -> dict[str, dict[str, float]]:
+    """The `Losses` that these amounts of each rule and signal cause."""
+    lost: dict[str, dict[str, float]] = {name: {} for name in Dimensions.model_fields}
+    for cause, amount in amounts.items():
+        for name, cost in (costs[cause] if cause in costs else default_cost(cause)).items():
+            lost[name][cause] = amount * cost
+    return lost
+
+
+def default_cost(rule: str) -> dict[str, float]:
+    """For a rule that was never fitted. One that is not registered, such as a plugin's, counts as a fault."""
+    cost = RULES[rule].cost if rule in RULES else CostClass.FAULT
+    if isinstance(cost, CostClass):
+        return dict(_BY_CLASS[cost])
+    return {"merge_readiness": _FOLLOW_ON, cost: 1.0}
+
+
+def with_risk_of_failing(lost: Losses, chance: float, blame: str) -> Losses:
+    """Add the loss, named `blame`, that makes each dimension its expected value given the chance of passing."""
+    return {
+        name: {**causes, blame: -10 * math.log(chance + (1 - chance) * _KEPT_WHEN_FAILING.get(name, 1.0))}
+        for name, causes in lost.items()
+    }
+
+
+def lost_to_findings(findings: Iterable[Finding], lost: Losses) -> tuple[float, float]:
+    """What these findings alone take from an average dimension of substance, and from one of polish."""
+    rules = sorted({finding.rule for finding in findings})
+    substance, polish = (
+        sum(lost[name].get(rule, 0.0) for name in group for rule in rules) / len(group) for group in (SUBSTANCE, POLISH)
+    )
+    return substance, polish
+
+
+def dimensions_after(lost: Losses) -> Dimensions:
+    """Each loss takes a share of what is left, so that a dimension nears 0 and one more fault always counts."""
+    return Dimensions(**{name: round(10 * math.exp(-sum(causes.values()) / 10), 2) for name, causes in lost.items()})
 
 
 @cache

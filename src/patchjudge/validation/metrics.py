@@ -12,7 +12,7 @@ from patchjudge.records.base import Record
 RESAMPLES = 1000
 BINS = 10
 FEWEST_TASKS = 5
-"""For an interval. Resampling fewer says next to nothing."""
+"""How many tasks an interval needs. Resampling fewer says next to nothing."""
 
 Numbers = NDArray[np.float64]
 Tasks = Sequence[str] | NDArray[Any]
@@ -25,10 +25,12 @@ class Figure(Record):
     low: float | None = None
     high: float | None = None
     count: int
-    """Of what it averages over: patches, or tasks for a measure within tasks."""
+    """How many items it averages over: patches, or tasks for a measure within tasks."""
 
 
 class Bin(Record):
+    """Patches with a similar predicted chance of passing, and the share of them that did pass."""
+
     count: int
     predicted: float
     observed: float

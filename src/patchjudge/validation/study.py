@@ -1,12 +1,16 @@
-"""One validation: load, choose, score, measure."""
+"""One validation from start to end: load examples, choose some, score them and measure the scores."""
 
 import logging
 import random
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from patchjudge.judge.driver import Driver, OnHalt, ScoreRequest, create_judge
+from patchjudge.judge.model.cache import cached_calls
+from patchjudge.judge.protocol import Judge
 from patchjudge.judge.weights import FittedWeights
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
@@ -14,26 +18,28 @@ from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import cache_root
 from patchjudge.tasks import load_tasks
-from patchjudge.validation import known_bad, measures, ratings, remote, scoring, sources
-from patchjudge.validation.example import Example, distinct
+from patchjudge.validation import known_bad, results, sources
+from patchjudge.validation.examples import Example, ScorePair, distinct, read_ratings, with_ratings
 from patchjudge.validation.results import Validation
+from patchjudge.validation.sources import DATA_SETS
 
 log = logging.getLogger("patchjudge")
 
 PER_TASK = 4
 """Patches that a sample takes from one task before it turns to the next, so that within-task measures exist."""
+_PROGRESS_EVERY = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Study:
     """What to measure on. Each field is an option of `patchjudge validate`."""
 
-    sources: Sequence[str] = tuple(remote.DATA_SETS)
+    sources: Sequence[str] = tuple(DATA_SETS)
     tasks: str | Path | None = None
     judge_count: int | None = None
     ratings: Path | None = None
     known_bad: int = 0
-    """Patches of each form."""
+    """How many known-bad patches to make of each form."""
     reference: bool = True
     noisy: bool = False
     seed: int = 0
@@ -42,8 +48,9 @@ class Study:
 
 
 def validate(study: Study, settings: Settings) -> Validation:
+    """Measure the judge that `settings` name on what `study` names."""
     cache = cache_root(settings)
-    known = ratings.read_ratings(study.ratings) if study.ratings else {}
+    ratings = read_ratings(study.ratings) if study.ratings else {}
     sources.check(study.sources)
     tasks = {task.instance_id: task for task in load_tasks(study.tasks or sources.tasks_for(study.sources))}
     visible = tasks if study.reference else {id: _issue_only(task) for id, task in tasks.items()}
@@ -58,26 +65,26 @@ def validate(study: Study, settings: Settings) -> Validation:
     unique = distinct(graded)
     corpus.left_out["graded both ways"] = len({each.key for each in graded}) - len(unique)
     chosen = sample(unique, study.judge_count, study.seed)
-    rated = ratings.rated(corpus.examples, known)
-    corpus.left_out["rating of no patch in the sources"] = len(known) - len(rated)
+    rated = with_ratings(corpus.examples, ratings)
+    corpus.left_out["rating of no patch in the sources"] = len(ratings) - len(rated)
     rated = sample(rated, study.judge_count, study.seed)
-    bad = _known_bad(study, tasks, visible, {each.task.instance_id for each in corpus.examples})
+    bad = _make_known_bad(study, tasks, visible, {each.task.instance_id for each in corpus.examples})
     references = sample(_references(bad, tasks), study.judge_count, study.seed)
     everything = [*chosen, *rated, *(each.example for each in bad), *references]
     if not everything:
         why = "".join(f"; {count} {reason}" for reason, count in (+corpus.left_out).items())
         raise InputError(f"There is no graded patch to measure on{why}. Check --sources and --tasks.")
 
-    log.info("Judging %d patches.", len({each.key for each in everything}))
-    scored = scoring.score(everything, settings, cache)
-    scores, keys = scored.by_key, {each.key for each in chosen}
+    judge, scores = _score_examples(everything, settings, cache)
+    keys = {each.key for each in chosen}
+    every_copy = [each for each in graded if each.key in keys]
     resolved = [each for each in chosen if each.resolved]
     good = {"reference patches": references, "resolved patches": resolved}
     failures = [pair.hidden for pair in scores.values() if pair.hidden.value is None]
     measured = {each.task.instance_id for each in everything}
     return Validation(
-        judge=scored.judge,
-        version=scored.version,
+        judge=judge.name,
+        version=judge.version,
         sources=[each.name for each in found if each.trusted or study.noisy],
         reference=study.reference,
         tasks=len(measured),
@@ -85,16 +92,19 @@ def validate(study: Study, settings: Settings) -> Validation:
         left_out=+corpus.left_out,
         unscored=Counter(each.unscored_reason or "" for each in failures),
         failure=next((each.failure.message for each in failures if each.failure), None),
-        usage=scored.usage,
-        outcomes=measures.outcomes(chosen, [each for each in graded if each.key in keys], scores) if chosen else None,
-        passing=measures.passing(resolved, scores) if resolved else None,
-        ratings=measures.agreement(rated, scores, settings.weights) if rated else None,
-        known_bad=measures.known_bad(bad, good, scores) if bad else None,
+        usage=judge.spent,
+        outcomes=results.measure_outcomes(chosen, every_copy, scores) if chosen else None,
+        passing=results.measure_passing(resolved, scores) if resolved else None,
+        ratings=results.measure_agreement(rated, scores, settings.weights) if rated else None,
+        known_bad=results.measure_known_bad(bad, good, scores) if bad else None,
     )
 
 
 def sample(examples: Sequence[Example], count: int | None, seed: int) -> list[Example]:
-    """At random and blind to the outcome. A larger count extends a smaller one, so that saved replies still serve."""
+    """`count` examples, drawn at random and blind to their outcomes, or all for None.
+
+    A larger count extends a smaller one, so that a model's saved replies still serve.
+    """
     if count is None:
         return list(examples)
     turns: Counter[str] = Counter()
@@ -110,7 +120,7 @@ def _issue_only(task: Task) -> Task:
     return task.without_tests().replace(reference=None)
 
 
-def _known_bad(
+def _make_known_bad(
     study: Study, tasks: dict[str, Task], visible: dict[str, Task], preferred: Collection[str]
 ) -> list[known_bad.KnownBad]:
     if not study.known_bad:
@@ -123,8 +133,33 @@ def _known_bad(
 
 
 def _references(bad: Sequence[known_bad.KnownBad], tasks: dict[str, Task]) -> list[Example]:
-    """Good patches for the same tasks."""
+    """The reference patches of the same tasks, on which false alarms are counted."""
     used = {each.example.task.instance_id: each.example.task for each in bad}
     return [
         Example(task, "reference", patch.read(), True) for id, task in used.items() if (patch := tasks[id].reference)
     ]
+
+
+def _score_examples(examples: Iterable[Example], settings: Settings, cache: Path) -> tuple[Judge, dict[str, ScorePair]]:
+    """The judge, and the scores by `Example.key`. An edit is scored with the outcome of its first example.
+
+    A model's replies are kept in `cache`, so that a second validation pays for nothing.
+    """
+    unique: dict[str, Example] = {}
+    for example in examples:
+        unique.setdefault(example.key, example)
+    log.info("Judging %d patches.", len(unique))
+    requests = [
+        ScoreRequest(example.evidence(passed), calls_key=key)
+        for key, example in unique.items()
+        for passed in (None, example.resolved is not False)
+    ]
+    judge = create_judge(settings, cached_calls(settings, cache))
+    with closing(Driver(judge, OnHalt.DEFER)) as driver:
+        scores = driver.score_batch(requests, _log_progress if settings.judge_model else None)
+    return judge, dict(zip(unique, map(ScorePair, scores[::2], scores[1::2]), strict=True))
+
+
+def _log_progress(done: int, total: int) -> None:
+    if done % _PROGRESS_EVERY == 0:
+        log.info("%d of %d", done, total)

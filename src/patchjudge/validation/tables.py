@@ -1,4 +1,4 @@
-"""A validation in words and cells, for the terminal and the page to lay out."""
+"""A validation as paragraphs and tables of plain text, for the terminal and the page to lay out."""
 
 from collections.abc import Iterator, Mapping
 

@@ -10,11 +10,10 @@ from patchjudge.judge.weights import FittedWeights
 from patchjudge.records.score import DECIDED, Dimensions, Verdict
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
-from patchjudge.validation.example import Example, Rating
-from patchjudge.validation.fitting import folds, odds
-from patchjudge.validation.fitting.costs import NEW_LOGIC_CEILING, fit_costs, fit_cuts
-from patchjudge.validation.fitting.fit import fit
-from patchjudge.validation.fitting.sample import samples
+from patchjudge.validation.examples import Example, Rating
+from patchjudge.validation.fitting import cross_validation
+from patchjudge.validation.fitting.fit import NEW_LOGIC_CEILING, fit, fit_costs, fit_pass_model, fit_thresholds
+from patchjudge.validation.fitting.labels import observe_examples
 from support.repos import BUGGY, FIX, FIXED, NEW_TESTS, OLD_TESTS, patch
 
 TESTS = patch("tests/test_calc.py", OLD_TESTS, NEW_TESTS)
@@ -86,23 +85,23 @@ def coin_tosses():
     rng = random.Random(0)
     tasks = [Task(instance_id=str(n), problem_statement="add", reference=FIX, test_patch=TESTS) for n in range(60)]
     chances = ((FIX, 0.3), (ELSEWHERE, 0.7))
-    return samples(
+    return observe_examples(
         [Example(task, "a", p.encode(), rng.random() < chance) for task in tasks for p, chance in chances], 1
     )
 
 
-def test_no_labels_can_turn_a_doubt_into_a_merit(coin_tosses):
+def test_no_labels_can_give_a_feature_a_negative_weight(coin_tosses):
     fitted = fit(coin_tosses, [], None).odds["issue+reference"]
     assert "differs" not in fitted.doubts
     passing = sum(each.example.resolved for each in coin_tosses) / len(coin_tosses)
-    mean = sum(fitted.chance(each.views["issue+reference"].doubts) for each in coin_tosses) / len(coin_tosses)
+    mean = sum(fitted.chance(each.by_basis["issue+reference"].features) for each in coin_tosses) / len(coin_tosses)
     assert mean == pytest.approx(passing, abs=0.01)
 
 
 def test_no_task_is_scored_by_weights_that_saw_it(coin_tosses, monkeypatch):
     fits = []
-    monkeypatch.setattr(folds, "fit", lambda *labels: fits.append(fit(*labels)) or fits[-1])
-    folds.cross_validate(coin_tosses, [], folds.GROUPINGS["Unseen tasks"], Settings(), None)
+    monkeypatch.setattr(cross_validation, "fit", lambda *labels: fits.append(fit(*labels)) or fits[-1])
+    cross_validation.cross_validate(coin_tosses, [], cross_validation.GROUPINGS["Unseen tasks"], Settings(), None)
     assert {sum(not each.count_seen([sample.instance_id]) for each in fits) for sample in coin_tosses} == {1}
 
 
@@ -121,8 +120,8 @@ def test_style_never_costs_correctness():
     assert set(costs["long-line"]) == {"code_quality", "merge_readiness"}
 
 
-def test_the_cuts_separate_the_verdicts():
-    cuts = fit_cuts([(0, 0), (0.5, 1), (2, 3)] * 20, DECIDED * 20)
+def test_the_thresholds_separate_the_verdicts():
+    cuts = fit_thresholds([(0, 0), (0.5, 1), (2, 3)] * 20, DECIDED * 20)
     assert 0.5 < cuts.rework <= 2
     assert 0 < cuts.minor <= 1
 
@@ -132,7 +131,7 @@ def test_what_marks_only_an_easy_task_counts_for_less_than_it_seems_to(monkeypat
     rows = [(f"easy-{n}", FIX, True) for n in range(60)] + [(f"hard-{n}", ELSEWHERE, False) for n in range(60)]
     rows += [(f"mixed-{n}", each, each != FIX) for n in range(15) for each in (FIX, ELSEWHERE)]
     task = Task(instance_id="", problem_statement="add", reference=FIX)
-    graded = samples([Example(task.replace(instance_id=name), "a", p.encode(), ok) for name, p, ok in rows], 1)
-    contrasted = odds.fit_odds(graded, "issue+reference", None)
-    monkeypatch.setattr(odds, "CONTRAST", 0)
-    assert contrasted.doubts["differs"] < odds.fit_odds(graded, "issue+reference", None).doubts["differs"]
+    graded = observe_examples([Example(task.replace(instance_id=name), "a", p.encode(), ok) for name, p, ok in rows], 1)
+    contrasted = fit_pass_model(graded, "issue+reference", None)
+    monkeypatch.setattr("patchjudge.validation.fitting.fit.WITHIN_TASK_WEIGHT", 0)
+    assert contrasted.doubts["differs"] < fit_pass_model(graded, "issue+reference", None).doubts["differs"]

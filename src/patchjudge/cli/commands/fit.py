@@ -24,7 +24,7 @@ def command(
     from patchjudge.records.errors import InputError
     from patchjudge.records.text import inert
     from patchjudge.tasks import load_tasks
-    from patchjudge.validation.fitting import folds
+    from patchjudge.validation.fitting import cross_validation
     from patchjudge.validation.fitting.fit import fit
     from patchjudge.validation.fitting.labels import read_labels
 
@@ -40,4 +40,4 @@ def command(
     if cross_validate:
         if prior and (seen := prior.count_seen(each.instance_id for each in (*labels.graded, *labels.rated))):
             echo(f"The starting weights saw {seen:,} of these tasks. For fair figures, add --from-scratch.", err=True)
-        echo(folds.table(labels.graded, labels.rated, settings, prior))
+        echo(cross_validation.table(labels.graded, labels.rated, settings, prior))

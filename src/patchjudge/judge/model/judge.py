@@ -10,8 +10,14 @@ from statistics import median
 from patchjudge import features, llm
 from patchjudge.features import Analysis
 from patchjudge.judge.aggregate import aggregate
-from patchjudge.judge.model.exhibits import Exhibit, blind, exhibits, patched_files
-from patchjudge.judge.model.prompt import TooLarge, rubric
+from patchjudge.judge.model.prompt import (
+    EvidenceTooLarge,
+    PromptSection,
+    patched_files,
+    prompt_sections,
+    rubric,
+    without_outcome,
+)
 from patchjudge.judge.model.review import Citation, Review, review_schema
 from patchjudge.judge.model.reviewer import Reviewer, ReviewJob, ValidReply
 from patchjudge.judge.protocol import SavedCalls, unsaved
@@ -80,11 +86,11 @@ class ModelJudge:
 
     def score(self, evidence: Evidence, calls_key: str = "") -> Score:
         """A call that fails gives an unscored result, which holds the model's last reply and what it cost."""
-        visible = blind(evidence, reference=self._settings.judge_reference)
+        visible = without_outcome(evidence, reference=self._settings.judge_reference)
         analysis = features.analyse(visible)
         if analysis.diff.state == "empty" or analysis.subject.refusal:
             return self._score_without_review(evidence, analysis)
-        job = ReviewJob(exhibits(visible, analysis), self._saved_calls(calls_key), self._settings.judge_window)
+        job = ReviewJob(prompt_sections(visible, analysis), self._saved_calls(calls_key), self._settings.judge_window)
         try:
             replies = self._replies(job)
         except ModelError as error:
@@ -140,7 +146,7 @@ class ModelJudge:
         )
 
     def _unscored(self, error: ModelError, job: ReviewJob) -> Score:
-        reason = error.kind if isinstance(error, TooLarge) else "grader_failed"
+        reason = error.kind if isinstance(error, EvidenceTooLarge) else "grader_failed"
         last_reply = job.calls[-1].reply.text()[:_RAW_REPLY_CHARACTERS] if job.calls else ""
         return Score.unscored(self.name, reason, Failure.of(error, Owner.JUDGE)).replace(explanation=inert(last_reply))
 
@@ -188,7 +194,7 @@ def _findings_and_notes(review: Review, lines: _KnownLines) -> tuple[list[Findin
     return findings, notes
 
 
-def _tags_shown(sections: Sequence[Exhibit], replies: Sequence[ValidReply]) -> tuple[str, ...]:
+def _tags_shown(sections: Sequence[PromptSection], replies: Sequence[ValidReply]) -> tuple[str, ...]:
     """The kinds of evidence that were in every prompt."""
     omitted = {name for reply in replies for name in reply.omitted}
     return tuple(dict.fromkeys(section.tag for section in sections if section.name not in omitted))

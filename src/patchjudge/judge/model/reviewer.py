@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from patchjudge import llm
-from patchjudge.judge.model.exhibits import Exhibit
-from patchjudge.judge.model.prompt import TooLarge, compose, rubric, tokens_in
+from patchjudge.judge.model.prompt import EvidenceTooLarge, PromptSection, compose, rubric, tokens_in
 from patchjudge.judge.model.review import Review, parse_review, review_schema
 from patchjudge.judge.protocol import CallNotSaved
 from patchjudge.records.base import Blob, Log
@@ -25,7 +24,7 @@ _QUOTED_CHARACTERS = 4000
 class ReviewJob:
     """One patch to review, with every call that was ever made about it."""
 
-    sections: Sequence[Exhibit]
+    sections: Sequence[PromptSection]
     log: Log[ModelCall]
     window: int
     """The model's context window in tokens, as far as it is known."""
@@ -122,7 +121,7 @@ class Reviewer:
             kept_for_reply = min(self._settings.judge_reply_tokens, job.window // 4)
             try:
                 prompt = compose(job.sections, job.window - kept_for_reply)
-            except TooLarge as error:
+            except EvidenceTooLarge as error:
                 raise overflow or error from None
             prompt_tokens = prompt.tokens + sum(tokens_in(message.content) for message in correction)
             limit = min(reply_tokens, max(job.window - prompt_tokens, job.window // 8))

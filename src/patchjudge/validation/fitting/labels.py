@@ -1,27 +1,53 @@
-"""Reading a user's labelled patches."""
+"""A user's labelled patches, as the built-in judge sees them. They are read once, however many fits follow."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from patchjudge import features
+from patchjudge.judge.builtin import Observation, observe
 from patchjudge.judge.similarity import BASES
+from patchjudge.judge.workers import WorkerPool
 from patchjudge.records.errors import InputError
+from patchjudge.records.evidence import Evidence
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import cache_root
 from patchjudge.validation import sources
-from patchjudge.validation.example import distinct
-from patchjudge.validation.fitting.odds import FEWEST, fit_odds
-from patchjudge.validation.fitting.sample import Sample, samples
-from patchjudge.validation.ratings import rated, read_ratings
+from patchjudge.validation.examples import Example, distinct, read_ratings, with_ratings
+
+FEWEST_OUTCOMES = 10
+"""How many patches of each outcome a fit needs."""
+
+
+@dataclass(frozen=True, slots=True)
+class ObservedExample:
+    """A labelled patch with what the judge observes in it."""
+
+    example: Example
+    by_basis: dict[str, Observation]
+    """For each basis that its task offers: the same findings, with the features that this much evidence gives."""
+
+    @property
+    def observation(self) -> Observation:
+        """With all that its task offers."""
+        return self.by_basis[max(self.by_basis, key=len)]
+
+    @property
+    def instance_id(self) -> str:
+        return self.example.task.instance_id
 
 
 class Labels(NamedTuple):
-    graded: list[Sample]
+    """All that a fit learns from."""
+
+    graded: list[ObservedExample]
     """Distinct patches with a test outcome."""
-    rated: list[Sample]
+    rated: list[ObservedExample]
     left_out: dict[str, int]
-    """By reason."""
+    """How many patches and ratings were not used, by reason."""
 
     def summary(self) -> str:
         tasks = {each.instance_id for each in (*self.graded, *self.rated)}
@@ -38,11 +64,40 @@ def read_labels(tasks: Sequence[Task], names: Sequence[str], ratings: Path | Non
     given = read_ratings(ratings) if ratings else {}
     found = [source for name in names for source in sources.locate(name, list(by_id), cache_root(settings))]
     corpus = sources.read(found, by_id)
-    graded, with_ratings = distinct(corpus.examples), rated(corpus.examples, given)
-    if ratings and not with_ratings:
+    graded, rated = distinct(corpus.examples), with_ratings(corpus.examples, given)
+    if ratings and not rated:
         raise InputError(f"No row of {ratings} names the agent and instance_id of a patch in {', '.join(names)}.")
-    left_out = {**corpus.left_out, "a rating of no known patch": len(given) - len(with_ratings)}
-    labels = Labels(samples(graded, settings.workers), samples(with_ratings, settings.workers), left_out)
-    if not labels.rated and not fit_odds(labels.graded, BASES[0], None):
-        raise InputError(f"Too few to fit: give ratings, or {FEWEST} patches of each outcome. {labels.summary()}")
+    left_out = {**corpus.left_out, "a rating of no known patch": len(given) - len(rated)}
+    labels = Labels(observe_examples(graded, settings.workers), observe_examples(rated, settings.workers), left_out)
+    if not labels.rated and not usable_outcomes(labels.graded, BASES[0]):
+        raise InputError(
+            f"Too few to fit: give ratings, or {FEWEST_OUTCOMES} patches of each outcome. {labels.summary()}"
+        )
     return labels
+
+
+def observe_examples(examples: Sequence[Example], workers: int | None = None) -> list[ObservedExample]:
+    """Observe them in worker processes. The result is ordered by task."""
+    ordered = sorted(examples, key=lambda example: example.task.instance_id)
+    by_task = [list(group) for _, group in groupby(ordered, lambda example: example.task.instance_id)]
+    with WorkerPool(workers) as pool:
+        observed = [each for group in pool.map(_observe_task, by_task) for each in group]
+    return [ObservedExample(example, each) for example, each in zip(ordered, observed, strict=True)]
+
+
+def usable_outcomes(graded: Sequence[ObservedExample], basis: str) -> list[ObservedExample]:
+    """The examples on which the chance of passing can be fitted for this basis. Empty when they are too few."""
+    usable = [each for each in graded if basis in each.by_basis and not each.by_basis[basis].cannot_pass]
+    passed = sum(bool(each.example.resolved) for each in usable)
+    return usable if min(passed, len(usable) - passed) >= FEWEST_OUTCOMES else []
+
+
+def _observe_task(examples: Sequence[Example]) -> list[dict[str, Observation]]:
+    return [_observe_each_basis(example) for example in examples]
+
+
+def _observe_each_basis(example: Example) -> dict[str, Observation]:
+    analysis = features.analyse(example.evidence())
+    untested = example.task.without_tests()
+    tasks = untested.replace(reference=None), example.task.replace(reference=None), untested, example.task
+    return {view.basis: view for view in (observe(analysis, Evidence(task, example.patch)) for task in tasks)}

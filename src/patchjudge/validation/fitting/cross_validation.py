@@ -4,28 +4,31 @@ from collections.abc import Callable, Iterator, Sequence
 
 from patchjudge.judge.builtin import BuiltinJudge
 from patchjudge.judge.similarity import BASES
-from patchjudge.judge.weights import FittedWeights, mark
+from patchjudge.judge.weights import FittedWeights, task_hash
 from patchjudge.records.score import Score, Verdict
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.validation import metrics
 from patchjudge.validation.fitting.fit import fit
-from patchjudge.validation.fitting.sample import Sample
+from patchjudge.validation.fitting.labels import ObservedExample
 from patchjudge.validation.metrics import Figure
 
 FOLDS = 10
 Grouping = Callable[[Task], object]
-Scorer = Callable[[Sample, str | None, bool | None], Score]
+HeldOutScore = Callable[[ObservedExample, str | None, bool | None], Score]
+"""Scores an example, on a basis and with a test outcome if given, by the weights that did not see it."""
 Measure = tuple[str, str]
 """What is measured, and how."""
 
 GROUPINGS: dict[str, Grouping] = {
-    "Unseen tasks": lambda task: int(mark(task.instance_id), 16) % FOLDS,
+    "Unseen tasks": lambda task: int(task_hash(task.instance_id), 16) % FOLDS,
     "Unseen repository": lambda task: task.repo,
 }
 
 
-def table(graded: Sequence[Sample], rated: Sequence[Sample], settings: Settings, prior: FittedWeights | None) -> str:
+def table(
+    graded: Sequence[ObservedExample], rated: Sequence[ObservedExample], settings: Settings, prior: FittedWeights | None
+) -> str:
     """Every measure under each grouping, with its 95% interval, as Markdown."""
     columns = {name: cross_validate(graded, rated, group_of, settings, prior) for name, group_of in GROUPINGS.items()}
     measures = dict.fromkeys(measure for figures in columns.values() for measure in figures)
@@ -41,34 +44,36 @@ def _cell(figure: Figure | None) -> str:
 
 
 def cross_validate(
-    graded: Sequence[Sample],
-    rated: Sequence[Sample],
+    graded: Sequence[ObservedExample],
+    rated: Sequence[ObservedExample],
     group_of: Grouping,
     settings: Settings,
     prior: FittedWeights | None,
 ) -> dict[Measure, Figure]:
-    """Empty when there is only one group."""
+    """Fit once without each group, and measure on that group. Empty when there is only one group."""
     groups = {group_of(each.example.task) for each in (*graded, *rated)}
     if len(groups) < 2:
         return {}
 
-    def others(samples: Sequence[Sample], group: object) -> list[Sample]:
-        return [each for each in samples if group_of(each.example.task) != group]
+    def others(examples: Sequence[ObservedExample], group: object) -> list[ObservedExample]:
+        return [each for each in examples if group_of(each.example.task) != group]
 
     judges = {
         group: BuiltinJudge(settings, fit(others(graded, group), others(rated, group), prior)) for group in groups
     }
 
-    def score(sample: Sample, basis: str | None, passed: bool | None) -> Score:
-        judge = judges[group_of(sample.example.task)]
-        return judge.weigh(sample.views[basis] if basis else sample.seen, sample.example.evidence(passed))
+    def score(observed: ObservedExample, basis: str | None, passed: bool | None) -> Score:
+        judge = judges[group_of(observed.example.task)]
+        return judge.weigh(
+            observed.by_basis[basis] if basis else observed.observation, observed.example.evidence(passed)
+        )
 
     return dict(_on_outcomes(graded, score)) | dict(_on_ratings(rated, score, settings))
 
 
-def _on_outcomes(graded: Sequence[Sample], score: Scorer) -> Iterator[tuple[Measure, Figure]]:
+def _on_outcomes(graded: Sequence[ObservedExample], score: HeldOutScore) -> Iterator[tuple[Measure, Figure]]:
     for basis in reversed(BASES):
-        if having := [each for each in graded if basis in each.views]:
+        if having := [each for each in graded if basis in each.by_basis]:
             chances = [score(each, basis, None).p_resolved or 0.0 for each in having]
             of = f"p_resolved from {basis}"
             yield (of, "pooled AUC"), metrics.auc(chances, *_outcomes(having))
@@ -79,14 +84,16 @@ def _on_outcomes(graded: Sequence[Sample], score: Scorer) -> Iterator[tuple[Meas
         yield ("MergeScore, outcome hidden", "pooled AUC"), metrics.auc(values, *_outcomes(graded))
 
 
-def _outcomes(graded: Sequence[Sample]) -> tuple[list[bool], list[str]]:
+def _outcomes(graded: Sequence[ObservedExample]) -> tuple[list[bool], list[str]]:
     return [bool(each.example.resolved) for each in graded], [each.instance_id for each in graded]
 
 
-def _on_ratings(rated: Sequence[Sample], score: Scorer, settings: Settings) -> Iterator[tuple[Measure, Figure]]:
+def _on_ratings(
+    rated: Sequence[ObservedExample], score: HeldOutScore, settings: Settings
+) -> Iterator[tuple[Measure, Figure]]:
     ratings = [each.example.rating for each in rated if each.example.rating]
     tasks = [each.instance_id for each in rated]
-    wanted = [rating.score(settings.weights) for rating in ratings]
+    wanted = [rating.dimensions.weighted(settings.weights) for rating in ratings]
     kept = [rating.verdict is not Verdict.REWORK for rating in ratings]
     for of, passed in (("Ratings, tests passed", True), ("Ratings, outcome hidden", None)) if rated else ():
         scores = [score(each, None, passed) for each in rated]
