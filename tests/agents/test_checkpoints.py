@@ -11,7 +11,7 @@ import pytest
 from patchjudge.agents.checkpoints import scan
 from patchjudge.agents.checkpoints.keeper import chain
 from patchjudge.agents.checkpoints.reading import only_reads
-from patchjudge.records.checkpoint import Checkpoint, Ending, Restoration
+from patchjudge.records.attempt import Checkpoint, Ending, Restoration
 from patchjudge.store.blobs import Blobs
 from patchjudge.store.disk import Disk
 from patchjudge.store.journal import Journal

@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchjudge.records.checkpoint import Restoration
+from patchjudge.records.attempt import Restoration
 from support.model_server import ModelServer, bash, error, say
 
 STEPS = [bash("echo one >>log; echo out >>~/outside"), bash("cat log"), bash("cat ~/outside >>log"), say("Done.")]

@@ -7,7 +7,7 @@ from patchjudge import features
 from patchjudge.judge.builtin import BuiltinJudge
 from patchjudge.records.base import Blob
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.settings.scoring import ScoringSettings
+from patchjudge.records.settings import ScoringSettings
 from patchjudge.records.task import Task
 from support.sketches import in_total, patch
 

@@ -7,7 +7,7 @@ import pytest
 from patchjudge import llm
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message, Usage
-from patchjudge.records.settings.llm import ModelSettings
+from patchjudge.records.settings import ModelSettings
 from support.model_server import ModelServer, Response, bash, call, drop, error, hang, overflow, rate_limit, say
 
 HELLO = [Message(role="system", content="Be brief."), Message(role="user", content="hello")]

@@ -8,7 +8,7 @@ from patchjudge.llm import CallFailed, Client, redact, redact_url
 from patchjudge.llm.endpoint import resolve
 from patchjudge.records.errors import Halted, InputError
 from patchjudge.records.model import Message
-from patchjudge.records.settings.llm import ModelSettings
+from patchjudge.records.settings import ModelSettings
 from support.model_server import ModelServer, Response, error, say
 
 HELLO = [Message(role="user", content="hello")]

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from patchjudge.records.errors import TaskError
-from patchjudge.records.settings import Settings
-from patchjudge.records.settings.environment import Override
+from patchjudge.records.settings import EnvironmentOverride, Settings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.python import interpreters
 from patchjudge.sandbox.python.ladder import candidates, python_for
@@ -101,12 +100,12 @@ def pythons(monkeypatch):
 def test_the_python_is_the_one_in_use_at_the_date_within_what_is_declared(
     project, pythons, files, year, command, minor
 ):
-    assert python_for(project(files), date(year, 6, 1), Override(), command).minor == minor
+    assert python_for(project(files), date(year, 6, 1), EnvironmentOverride(), command).minor == minor
 
 
 def test_a_python_that_cannot_be_had_is_named(project, pythons):
     with pytest.raises(TaskError, match=r"no Python==3\.11\.\* is installed"):
-        python_for(project({}), date(2020, 1, 1), Override(python="3.11"), "")
+        python_for(project({}), date(2020, 1, 1), EnvironmentOverride(python="3.11"), "")
 
 
 def days(settings=None, **columns):

@@ -7,8 +7,8 @@ from patchjudge.records.errors import Failure, InputError
 from patchjudge.records.finding import Finding
 from patchjudge.records.model import Message, ToolCall
 from patchjudge.records.score import Deduction, Score
-from patchjudge.records.table import Table
 from patchjudge.records.task import Task
+from patchjudge.records.text import Table
 from patchjudge.records.verification import Tally, Verification
 from patchjudge.report import write_html
 from patchjudge.report.charts import Axis, Histogram, Plot, Point, Series

@@ -12,7 +12,7 @@ from patchjudge.agents.custom import load
 from patchjudge.agents.session import Agent, Spent
 from patchjudge.records.errors import InputError
 from patchjudge.records.model import Message
-from patchjudge.records.settings.agent import AgentSettings
+from patchjudge.records.settings import AgentSettings
 
 
 def from_settings(

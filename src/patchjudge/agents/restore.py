@@ -7,8 +7,8 @@ from patchjudge.agents.checkpoints.keeper import Keeper, chain
 from patchjudge.agents.terminal import Terminal
 from patchjudge.diff.apply import apply
 from patchjudge.diff.history import remove_future
+from patchjudge.records.attempt import Checkpoint, Restoration
 from patchjudge.records.base import Log
-from patchjudge.records.checkpoint import Checkpoint, Restoration
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.protocol import Environment, Sandbox

@@ -13,9 +13,8 @@ from patchjudge.agents.session import Agent, LimitReached, Problem, Session, Spe
 from patchjudge.agents.terminal import Terminal
 from patchjudge.diff.capture import Capture
 from patchjudge.diff.history import remove_future
-from patchjudge.records.attempt import Attempt
+from patchjudge.records.attempt import Attempt, Checkpoint, Ending
 from patchjudge.records.base import Blob, Log
-from patchjudge.records.checkpoint import Checkpoint, Ending
 from patchjudge.records.errors import Failure, Halted, LimitExceeded, Owner, PatchJudgeError
 from patchjudge.records.model import Message
 from patchjudge.records.settings import Settings

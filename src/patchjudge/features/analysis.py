@@ -8,7 +8,7 @@ from patchjudge import diff as diffs
 from patchjudge.diff.model import Diff
 from patchjudge.features.signals import measure
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.finding import RANK, Finding, gravest_first
+from patchjudge.records.finding import RANK, Finding, most_severe_first
 from patchjudge.rules import STATIC_RULES
 from patchjudge.rules.context import PatchContext
 from patchjudge.rules.registry import Rule
@@ -51,7 +51,7 @@ def analyse(evidence: Evidence) -> Analysis:
         return Analysis(context.diff, (context.refusal,), context)
     findings = [finding for rule in STATIC_RULES for finding in _apply(rule, context)]
     findings.sort(key=lambda finding: _TIE_ORDER.index(finding.rule))
-    return Analysis(context.diff, gravest_first(findings), context)
+    return Analysis(context.diff, most_severe_first(findings), context)
 
 
 @cache

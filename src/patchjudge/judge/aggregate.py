@@ -11,11 +11,10 @@ from pydantic import Field
 
 from patchjudge.features import RULES
 from patchjudge.records.base import Record
-from patchjudge.records.evidence import Evidence
-from patchjudge.records.finding import Finding, Severity, gravest_first
+from patchjudge.records.evidence import Evidence, what_ran
+from patchjudge.records.finding import Finding, Severity, most_severe_first
 from patchjudge.records.score import Cap, Deduction, Dimensions, Score, Verdict
 from patchjudge.records.verification import Outcome
-from patchjudge.records.what_ran import what_ran
 from patchjudge.rules.limits import TOO_LARGE
 
 Losses = Mapping[str, Mapping[str, float]]
@@ -93,7 +92,7 @@ def aggregate(
 def with_executed(findings: Iterable[Finding], evidence: Evidence) -> tuple[Finding, ...]:
     """These findings and those from running the patch, each once, the most severe first."""
     executed = evidence.verification.findings if evidence.verification else ()
-    return gravest_first(dict.fromkeys((*findings, *executed)))
+    return most_severe_first(dict.fromkeys((*findings, *executed)))
 
 
 def verdict_for(value: float, findings: Iterable[Finding]) -> Verdict:

@@ -20,7 +20,7 @@ from patchjudge.llm.transport import ReplyTooLong, Response, Transport
 from patchjudge.llm.wire import Exchange, Prices, Reply, Tool, usage_of
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message, Usage
-from patchjudge.records.settings.llm import ModelSettings
+from patchjudge.records.settings import ModelSettings
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0

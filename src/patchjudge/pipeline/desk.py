@@ -1,9 +1,8 @@
 """Where the stages that need a sandbox ask for work and hand in results."""
 
 from patchjudge.pipeline.backlog import Backlog
-from patchjudge.records.attempt import Attempt, AttemptId
+from patchjudge.records.attempt import Attempt, AttemptId, Checkpoint
 from patchjudge.records.base import Log
-from patchjudge.records.checkpoint import Checkpoint
 from patchjudge.records.model import Message
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score

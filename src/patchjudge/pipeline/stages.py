@@ -11,9 +11,8 @@ from patchjudge import sandbox
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.desk import Desk
 from patchjudge.pipeline.scorers import Scorer
-from patchjudge.records.attempt import Attempt, AttemptId
+from patchjudge.records.attempt import Attempt, AttemptId, Restoration
 from patchjudge.records.base import Blob
-from patchjudge.records.checkpoint import Restoration
 from patchjudge.records.errors import Failure, Halted, InputError, Owner, StoreError, TaskError
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score

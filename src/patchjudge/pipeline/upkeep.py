@@ -9,8 +9,8 @@ from patchjudge.judge.aggregate import verdict_for
 from patchjudge.pipeline.backlog import OVERRIDDEN, Backlog
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import InputError
+from patchjudge.records.evidence import what_ran
 from patchjudge.records.score import Score, Verdict
-from patchjudge.records.what_ran import what_ran
 from patchjudge.store import Run
 from patchjudge.store.writer import Writer
 

@@ -1,25 +1,40 @@
-"""One agent's go at one task."""
+"""One agent's attempt at one task, and the checkpoints of its sandbox from which it can be resumed."""
 
 from typing import Literal, NamedTuple
 
 from pydantic import Field
 
 from patchjudge.records.base import Blob, Record
-from patchjudge.records.checkpoint import Restoration
 from patchjudge.records.errors import Failure
 from patchjudge.records.model import Message, Usage
 from patchjudge.records.shell import EnvironmentInfo
 
 PatchState = Literal["captured", "empty", "missing"]
 
+NO_CHANGE = Blob.of(b"")
+PIPE = "pipe"
+"""The `Prediction.file` of one that was read from a pipe."""
+
 
 class AttemptId(NamedTuple):
+    """Names one attempt within a run. Attempts are numbered from 1."""
+
     instance_id: str
     agent: str
     attempt: int = 1
 
 
+class Restoration(Record):
+    """How a sandbox relates to the one that the agent left."""
+
+    sandbox: Literal["original", "rebuilt"]
+    lost: tuple[str, ...] = ()
+    """What could not be restored."""
+
+
 class Attempt(Record):
+    """What an agent left behind: its patch, why it stopped and what it cost."""
+
     patch: Blob | None
     """Empty when nothing changed, and None when the capture failed."""
     exit_reason: str = "imported"
@@ -29,7 +44,7 @@ class Attempt(Record):
     environment: EnvironmentInfo | None = None
     seconds: dict[str, float] = Field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    """What the patch or the checkpoints lack."""
+    """Sentences that say what the patch or the checkpoints lack."""
     replayed: int = 0
     """Replies read back from earlier tries, and not paid for again."""
     restoration: Restoration | None = None
@@ -40,10 +55,6 @@ class Attempt(Record):
         if self.patch is None:
             return "missing"
         return "empty" if self.patch == NO_CHANGE else "captured"
-
-
-NO_CHANGE = Blob.of(b"")
-PIPE = "pipe"
 
 
 class Prediction(Record):
@@ -59,3 +70,41 @@ class Prediction(Record):
     """The file and line, for messages."""
     file: str = ""
     """A hash of the file's path, or `PIPE`. It tells a file that was edited from another agent's."""
+
+
+class Service(Record):
+    """A process that the agent left running, and how to start it again."""
+
+    argv: tuple[str, ...]
+    folder: str
+    variables: dict[str, str] = Field(default_factory=dict)
+    """Those that differ from the sandbox's own."""
+    stdout: str = "/dev/null"
+    stderr: str = "/dev/null"
+    ports: tuple[int, ...] = ()
+    """TCP ports on which it or its children listened."""
+    obstacle: str | None = None
+    """Why it cannot be started again."""
+
+
+class Ending(Record):
+    """How an agent stopped."""
+
+    reason: str
+    failure: Failure | None = None
+
+
+class Checkpoint(Record):
+    """What changed in an agent's sandbox since the checkpoint before."""
+
+    step: int
+    """How many messages the conversation held. It counts once the next one, the step's output, is saved too."""
+    changes: Blob | None = None
+    command: str | None = None
+    """Run again in place of `changes`, when those could not be saved."""
+    services: tuple[Service, ...] = ()
+    base: str = "/"
+    """The folder that held all of the sandbox's files. Outside a container it differs from one sandbox to the next."""
+    lost: tuple[str, ...] = ()
+    ending: Ending | None = None
+    """Set on the last one, once the agent has finished."""

@@ -1,4 +1,4 @@
-"""What every record is made of."""
+"""What records are built from: the base class, blobs, logs and hashes."""
 
 import hashlib
 from collections.abc import Callable, Iterator

@@ -8,6 +8,8 @@ from patchjudge.records.base import Record
 
 
 class Owner(StrEnum):
+    """Whose fault a failure is. It decides whether the work is tried again."""
+
     AGENT = "agent"
     TASK = "task"
     INFRASTRUCTURE = "infrastructure"
@@ -67,6 +69,8 @@ class Halted(PatchJudgeError):
 
 
 class Failure(Record):
+    """An error as it is saved with a result."""
+
     owner: Owner
     kind: str
     message: str

@@ -1,4 +1,4 @@
-"""One thing that a maintainer would point at."""
+"""Findings: the faults in a patch that a maintainer would point at."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -7,6 +7,8 @@ from patchjudge.records.base import Record
 
 
 class Severity(StrEnum):
+    """How much a finding matters, from most to least. A blocker caps the score."""
+
     BLOCKER = "blocker"
     MAJOR = "major"
     MINOR = "minor"
@@ -16,6 +18,8 @@ RANK = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 class Finding(Record):
+    """One fault, with the rule that found it and its place in the patch."""
+
     rule: str
     severity: Severity
     path: str | None = None
@@ -31,5 +35,5 @@ class Finding(Record):
         return ":".join(str(part) for part in (self.path, self.line) if part)
 
 
-def gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def most_severe_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda finding: (RANK[finding.severity], finding.path or "", finding.line or 0)))

@@ -9,6 +9,8 @@ from patchjudge.records.base import Blob, Record, now
 
 
 class Usage(Record):
+    """How many calls to a model were made, and their tokens and cost."""
+
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -29,6 +31,8 @@ class Usage(Record):
 
 
 class ToolCall(Record):
+    """A model's request to use a tool."""
+
     id: str
     name: str
     arguments: str
@@ -36,6 +40,8 @@ class ToolCall(Record):
 
 
 class Message(Record):
+    """One turn of a conversation."""
+
     role: Literal["system", "user", "assistant", "tool"]
     content: str
     tool_calls: tuple[ToolCall, ...] = ()

@@ -9,17 +9,18 @@ from pydantic import Field
 from patchjudge.records.attempt import Attempt, AttemptId
 from patchjudge.records.base import Blob, Record, now
 from patchjudge.records.errors import Failure, Owner
-from patchjudge.records.evidence import Evidence
+from patchjudge.records.evidence import Evidence, in_brief, only_nothing_broke, what_ran
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
-from patchjudge.records.what_ran import in_brief, only_nothing_broke, what_ran
 
 Command = Literal["run", "eval", "resume", "rescore"]
 
 
 class GitState(Record):
+    """The commit of a working directory, and whether it had uncommitted changes."""
+
     commit: str | None = None
     state: Literal["clean", "dirty", "unknown"] = "unknown"
 
@@ -31,9 +32,9 @@ class Launch(Record):
     settings: Settings
     versions: dict[str, str]
     git: GitState
-    """Of the directory that launched it."""
+    """The state of the directory that it was launched from."""
     found_waiting: dict[str, int] = Field(default_factory=dict)
-    """How many attempts stood at each stage when it began: the kind of resume that it was."""
+    """How many attempts were waiting at each stage when it began."""
     withheld: tuple[str, ...] = ()
     """The settings that were saved with a secret taken out."""
     scorers: tuple[str, ...] = ()
@@ -46,6 +47,8 @@ class Launch(Record):
 
 
 class Planned(Record):
+    """An attempt that a run is meant to hold, with the hashes of its inputs."""
+
     id: AttemptId
     task: str
     """The hash of its task."""
@@ -53,7 +56,7 @@ class Planned(Record):
     """The hash of the prediction that it came from, or of what its agent is given."""
     imported: bool
     file: str = ""
-    """As in its prediction."""
+    """The `Prediction.file` that it came from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +70,7 @@ class Result:
     verification: Verification | None = None
     score: Score | None = None
     custom: dict[str, Score] = field(default_factory=dict)
-    """By custom scorer."""
+    """The custom scorers' scores, by name."""
 
     @property
     def outcome(self) -> Outcome:

@@ -5,19 +5,21 @@ from enum import StrEnum
 
 from pydantic import Field
 
+from patchjudge.records.attempt import Restoration
 from patchjudge.records.base import Record, now
-from patchjudge.records.checkpoint import Restoration
 from patchjudge.records.errors import Failure
+from patchjudge.records.evidence import details, in_brief
 from patchjudge.records.finding import Finding
 from patchjudge.records.model import Usage
 from patchjudge.records.text import one_line
 from patchjudge.records.verification import Check
-from patchjudge.records.what_ran import details, in_brief
 
 BUILTIN = "builtin"
 
 
 class Verdict(StrEnum):
+    """What a maintainer should do with a patch."""
+
     MERGE = "merge"
     MINOR = "minor"
     REWORK = "rework"
@@ -30,7 +32,7 @@ DECIDED = (Verdict.MERGE, Verdict.MINOR, Verdict.REWORK)
 
 
 class Dimensions(Record):
-    """Each from 0 to 10, where 10 is best."""
+    """The five qualities of a patch, each from 0 to 10, where 10 is best. It also holds their weights."""
 
     correctness: float
     completeness: float
@@ -52,21 +54,29 @@ class Deduction(Record):
 
 
 class Cap(Record):
+    """The most that a patch can score, and the rule or test outcome that says so."""
+
     limit: float
     cause: str
 
 
 class Score(Record):
+    """The result of a judge or a custom scorer for one patch.
+
+    When there is no score, `value` is None and `unscored_reason` says why.
+    """
+
     judge: str
     """`builtin`, a model's name, or a custom scorer's."""
     version: str = ""
-    """Of the rules, rubric and weights. Scores of different versions are not comparable."""
+    """The version of the rules, rubric and weights. Scores of different versions are not comparable."""
     value: float | None
     """The MergeScore, or a custom scorer's number. None when unscored."""
     unscored_reason: str | None = None
     failure: Failure | None = None
     verdict: Verdict | None = None
     p_resolved: float | None = None
+    """The chance that the patch passes the hidden tests, estimated without their outcome."""
     dimensions: Dimensions | None = None
     findings: tuple[Finding, ...] = ()
     deductions: tuple[Deduction, ...] = ()
@@ -77,6 +87,7 @@ class Score(Record):
     explanation: str = ""
     """A model's reasoning, a scorer's note, or a person's reason for an override."""
     spread: float | None = None
+    """The gap in points between a model's best and worst review, when it gave several."""
     usage: Usage | None = None
     restoration: Restoration | None = None
     author: str | None = None

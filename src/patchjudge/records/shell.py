@@ -1,4 +1,4 @@
-"""The seam between code that needs commands run and the sandboxes that run them."""
+"""The interface between code that needs commands run and the sandboxes that run them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_
 
 @dataclass(frozen=True, slots=True)
 class Completed:
+    """The result of one command."""
+
     exit_code: int
     output: bytes
     """Standard output and standard error, interleaved. Past the cap, the head and the tail."""

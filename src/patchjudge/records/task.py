@@ -9,6 +9,8 @@ from patchjudge.records.base import Blob, Record
 
 
 class Task(Record):
+    """An issue in a repository at one commit, with its reference patch and hidden tests if it has them."""
+
     instance_id: str
     problem_statement: str
     repo: str = ""

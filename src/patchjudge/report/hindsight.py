@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from patchjudge.records.what_ran import in_total
+from patchjudge.records.evidence import in_total
 from patchjudge.report import words
 from patchjudge.report.marks import UNSCORED
 from patchjudge.report.selection import Allowed, Choice

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import Owner
+from patchjudge.records.evidence import CAN_SEND_BACK, CUT_SHORT, details, only_nothing_broke, what_ran
 from patchjudge.records.model import Usage
 from patchjudge.records.run import Result
 from patchjudge.records.score import Dimensions, Score, Verdict
 from patchjudge.records.verification import PART_OF_TESTING, Check, Outcome
-from patchjudge.records.what_ran import CAN_SEND_BACK, CUT_SHORT, details, only_nothing_broke, what_ran
 from patchjudge.store import Run
 
 DIMENSIONS = tuple(Dimensions.model_fields)

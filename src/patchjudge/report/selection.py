@@ -10,12 +10,11 @@ from patchjudge.judge.driver import Driver, OnHalt, ScoreRequest, create_judge
 from patchjudge.judge.model.cache import cached_calls
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import Blob, digest
-from patchjudge.records.evidence import Evidence
+from patchjudge.records.evidence import Evidence, in_brief
 from patchjudge.records.run import Result, prediction_row
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
 from patchjudge.records.verification import Outcome, Verification
-from patchjudge.records.what_ran import in_brief
 from patchjudge.report.agreement import agreement, traits
 from patchjudge.report.summary import Scope, wanted_tasks
 from patchjudge.sandbox.cache import cache_root

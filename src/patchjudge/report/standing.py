@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from patchjudge.records.errors import Owner
+from patchjudge.records.evidence import in_total
 from patchjudge.records.score import Verdict
 from patchjudge.records.verification import Outcome
-from patchjudge.records.what_ran import in_total
 from patchjudge.report.marks import DIMENSIONS, PENDING, UNSCORED, Mark, Rubric
 from patchjudge.report.statistics import RATE, Estimate, Range, Values, estimate, pass_at_k
 

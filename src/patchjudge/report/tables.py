@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from patchjudge.records.table import Table
+from patchjudge.records.text import Table
 from patchjudge.report import words
 from patchjudge.report.marks import DIMENSIONS
 from patchjudge.report.standing import (

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from patchjudge.records.table import Table
-from patchjudge.records.text import one_line
+from patchjudge.records.text import Table, one_line
 from patchjudge.report import words
 from patchjudge.report.answer import READING, READING_DIFFERENCES, Report
 from patchjudge.report.closing import FEW_AGENTS, WIDTH, columns, heading, in_full, labelled, wrap

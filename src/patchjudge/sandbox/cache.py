@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from patchjudge.records.settings.environment import EnvironmentSettings
+from patchjudge.records.settings import EnvironmentSettings
 
 
 def cache_root(settings: EnvironmentSettings) -> Path:

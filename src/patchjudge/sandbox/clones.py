@@ -14,7 +14,7 @@ from patchjudge.checkout.contents import NO_CONVERSION, Contents, is_plain, priv
 from patchjudge.checkout.source import NO_USER_CONFIG, OBJECT_VARIABLES, CheckoutError, Source
 from patchjudge.records.base import digest
 from patchjudge.records.errors import PatchJudgeError, SandboxError, TaskError
-from patchjudge.records.settings.environment import EnvironmentSettings
+from patchjudge.records.settings import EnvironmentSettings
 from patchjudge.records.shell import GIT_HOOK_VARIABLES
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import cache_root, cached, locked, remove

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from patchjudge.records.errors import SandboxError
-from patchjudge.records.settings.sandbox import SandboxSettings
+from patchjudge.records.settings import SandboxSettings
 from patchjudge.sandbox.engine import Engine
 
 _FASTEST_GROWTH = 4 * 2**30

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchjudge.records.base import digest
-from patchjudge.records.settings.environment import EnvironmentSettings
+from patchjudge.records.settings import EnvironmentSettings
 from patchjudge.records.shell import EnvironmentInfo
 from patchjudge.records.task import Task
 from patchjudge.sandbox import clones

@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from patchjudge.records.settings.sandbox import SandboxSettings
+from patchjudge.records.settings import SandboxSettings
 
 _IMPORT_FROM_PROJECT = """
 export PYTHONPATH="$project${PYTHONPATH:+:$PYTHONPATH}"

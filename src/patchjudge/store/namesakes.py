@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from patchjudge.records.run import Launch
-from patchjudge.records.settings.agent import AgentSettings
-from patchjudge.records.settings.llm import ModelSettings
+from patchjudge.records.settings import AgentSettings, ModelSettings
 from patchjudge.store.run import NOT_STARTED, Run
 
 _OF_THE_RUN = ("agent_name", "run_max_", "checkpoints", "max_checkpoint_mb")

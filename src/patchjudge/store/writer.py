@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from patchjudge.records.attempt import Attempt, AttemptId, Prediction
+from patchjudge.records.attempt import Attempt, AttemptId, Checkpoint, Prediction
 from patchjudge.records.base import Log, digest
-from patchjudge.records.checkpoint import Checkpoint
 from patchjudge.records.errors import Failure, Halted, InputError
 from patchjudge.records.model import ModelCall, Usage
 from patchjudge.records.run import Launch, Planned, prediction_row

@@ -1,4 +1,4 @@
-"""Loading a user's own code, named as a module or a file, and reading the files that they write by hand."""
+"""Loading a user's own code, named as a module or a file, and reading the small files that users write by hand."""
 
 import importlib
 import importlib.util
@@ -13,7 +13,7 @@ MAX_FILE = 4 * 2**20
 
 
 def read_small(path: Path) -> bytes:
-    """Raises OSError or ValueError, for the caller to say what the file was meant to be."""
+    """A file of up to `MAX_FILE` bytes. Raise OSError or ValueError, for the caller to say what the file was for."""
     with path.open("rb") as file:
         content = file.read(MAX_FILE + 1)
     if len(content) > MAX_FILE:
@@ -22,7 +22,7 @@ def read_small(path: Path) -> bytes:
 
 
 def load_module(place: str) -> ModuleType:
-    """`place` is a path that ends in `.py`, or a module that is installed or in the working directory."""
+    """Import `place`: a path that ends in `.py`, or a module that is installed or in the working directory."""
     try:
         return _from_file(Path(place).expanduser().resolve()) if place.endswith(".py") else _by_name(place)
     except (Exception, SystemExit) as error:
@@ -58,6 +58,6 @@ def _from_file(path: Path) -> ModuleType:
 
 
 def _search_last(folder: Path) -> None:
-    """Last, so that no file there can stand in for a library."""
+    """Add the folder to the end of the import path, so that no file there can stand in for a library."""
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from patchjudge.records.table import Table
+from patchjudge.records.text import Table
 from patchjudge.validation import results
 from patchjudge.validation.metrics import Figure
 

@@ -9,8 +9,7 @@ from typing import Self
 from patchjudge.diff import parse
 from patchjudge.records.base import Blob, Log, digest
 from patchjudge.records.errors import PatchJudgeError, TaskError
-from patchjudge.records.settings import Settings
-from patchjudge.records.settings.checks import CheckSettings
+from patchjudge.records.settings import CheckSettings, Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
 from patchjudge.sandbox import Environment

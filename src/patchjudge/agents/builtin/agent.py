@@ -13,7 +13,7 @@ from patchjudge.agents.builtin.window import Window
 from patchjudge.agents.session import Agent, LimitReached, Session, Spent
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message
-from patchjudge.records.settings.agent import AgentSettings
+from patchjudge.records.settings import AgentSettings
 
 MOST_BAD_REPLIES = 5
 """In a row."""

@@ -5,7 +5,7 @@ import threading
 from patchjudge.agents.session import LimitReached, Session, Spent
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Usage
-from patchjudge.records.settings.agent import AgentSettings
+from patchjudge.records.settings import AgentSettings
 
 
 def priced(usage: Usage, settings: AgentSettings) -> Usage:

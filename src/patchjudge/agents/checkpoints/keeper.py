@@ -10,9 +10,9 @@ from patchjudge.agents.checkpoints.reading import only_reads
 from patchjudge.agents.checkpoints.scan import CheckpointError, Scanner, base_of
 from patchjudge.agents.checkpoints.services import await_start, is_shell_job, services_of, settled, start_script
 from patchjudge.agents.terminal import Terminal
+from patchjudge.records.attempt import Checkpoint, Ending, Restoration, Service
 from patchjudge.records.base import Blob, Log, as_bytes
-from patchjudge.records.checkpoint import Checkpoint, Ending, Restoration, Service
-from patchjudge.records.settings.agent import AgentSettings
+from patchjudge.records.settings import AgentSettings
 
 _JOB_START_SECONDS = 0.25
 

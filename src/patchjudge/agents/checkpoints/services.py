@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from patchjudge.agents.checkpoints.processes import Process, Tag
-from patchjudge.records.checkpoint import Service
+from patchjudge.records.attempt import Service
 from patchjudge.sandbox.protocol import Sandbox
 
 SETTLE_SECONDS = 3.0

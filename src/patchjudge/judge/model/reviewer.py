@@ -10,7 +10,7 @@ from patchjudge.judge.protocol import CallNotSaved
 from patchjudge.records.base import Blob, Log
 from patchjudge.records.errors import ModelError, StoreError
 from patchjudge.records.model import Message, ModelCall
-from patchjudge.records.settings.llm import ModelJudgeSettings
+from patchjudge.records.settings import ModelJudgeSettings
 
 TRIES = 3
 REPLY_GROWTH = 4

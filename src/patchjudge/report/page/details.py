@@ -4,12 +4,11 @@ from typing import Any
 
 from patchjudge import diff
 from patchjudge.records.base import Record
-from patchjudge.records.evidence import Evidence
+from patchjudge.records.evidence import Evidence, in_brief, what_ran
 from patchjudge.records.model import Message
 from patchjudge.records.run import Result
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Verification
-from patchjudge.records.what_ran import in_brief, what_ran
 from patchjudge.store import Run
 
 LONGEST_TEXT = 60_000

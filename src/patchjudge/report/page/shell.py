@@ -8,8 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from patchjudge.records.errors import InputError
-from patchjudge.records.table import Table
-from patchjudge.records.text import inert
+from patchjudge.records.text import Table, inert
 from patchjudge.report import words
 from patchjudge.report.charts import Plot
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from patchjudge import diff
+from patchjudge.records.evidence import details, in_brief, what_ran
 from patchjudge.records.finding import Finding
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score, Verdict
 from patchjudge.records.text import inert
-from patchjudge.records.what_ran import details, in_brief, what_ran
 from patchjudge.report.words import plural
 
 MEANINGS = {

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from patchjudge.records.base import Record
-from patchjudge.records.settings.environment import EnvironmentSettings, Override
+from patchjudge.records.settings import EnvironmentOverride, EnvironmentSettings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.bubblewrap import FILES, SYSTEM_PATH, WORKDIR, BuildError, Walls
 from patchjudge.sandbox.cache import cache_root
@@ -60,7 +60,9 @@ class Built(Record):
 class Builder:
     """Fills `folder`, whose `tree` holds the base commit. The repository's own code runs with no network."""
 
-    def __init__(self, task: Task, settings: EnvironmentSettings, override: Override, day: date, folder: Path) -> None:
+    def __init__(
+        self, task: Task, settings: EnvironmentSettings, override: EnvironmentOverride, day: date, folder: Path
+    ) -> None:
         self._task, self._override, self._folder = task, override, folder
         self._project = Project.around(folder / "tree", task.folder)
         self._command = _commands(task)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from patchjudge.records.base import Record
 from patchjudge.records.errors import TaskError
-from patchjudge.records.settings.environment import EnvironmentSettings, Override
+from patchjudge.records.settings import EnvironmentOverride, EnvironmentSettings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.python import interpreters
 from patchjudge.sandbox.python.project import Project
@@ -24,7 +24,7 @@ _PYTHON_IN_COMMAND = re.compile(r"(?:\bpython3\.|\s-e ?py3)(\d\d?)\b")
 class Candidate(Record):
     day: date | None
     """None for this machine's own tools and packages."""
-    override: Override
+    override: EnvironmentOverride
 
 
 def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> list[Candidate]:
@@ -47,7 +47,7 @@ def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> li
     return ladder
 
 
-def python_for(project: Project, day: date, override: Override, command: str) -> interpreters.Interpreter:
+def python_for(project: Project, day: date, override: EnvironmentOverride, command: str) -> interpreters.Interpreter:
     if override.python:
         return interpreters.named(override.python)
     named = _PYTHON_IN_COMMAND.search(command) or re.match(r"3\.(\d\d?)\b", project.text(".python-version"))
@@ -56,9 +56,9 @@ def python_for(project: Project, day: date, override: Override, command: str) ->
     return interpreters.choose(ideal, project.requires_python)
 
 
-def _override(task: Task, settings: EnvironmentSettings) -> Override:
+def _override(task: Task, settings: EnvironmentSettings) -> EnvironmentOverride:
     """Every table that matches, the later over the earlier."""
-    merged = Override()
+    merged = EnvironmentOverride()
     for pattern, override in settings.environments.items():
         if any(fnmatchcase(name, pattern) for name in (task.repo, Path(task.repo).name, task.instance_id)):
             merged = merged.replace(**override.model_dump(exclude_defaults=True))
