@@ -44,6 +44,7 @@ NOTHING = IgnoredLines()
 
 @cached
 def no_op_lines(context: PatchContext) -> dict[FileChange, IgnoredLines]:
+    """For each source file, the added lines that cannot change what the program computes."""
     task = context.task
     speaks = not task.reference or "print" in task.reference_source or "log" in task.reference_source
     wants_output = speaks and "output" in task.requests
@@ -58,7 +59,7 @@ def no_op_lines(context: PatchContext) -> dict[FileChange, IgnoredLines]:
 
 
 def has_effect(context: PatchContext, without: Mapping[FileChange, IgnoredLines] | None = None) -> bool:
-    """With `without`: whether any would be left if those lines were not added."""
+    """Whether the shipped code behaves differently. With `without`: whether it would if those lines were not added."""
     for change, lines in no_op_lines(context).items():
         extra = (without or {}).get(change, NOTHING)
         both = extra._replace(lines=lines.lines | extra.lines, wraps=lines.wraps or extra.wraps)
@@ -94,7 +95,7 @@ def _changes_behaviour(context: PatchContext, change: FileChange, ignored: Ignor
 
 
 def real_edits(change: FileChange, ignored: IgnoredLines = NOTHING) -> Iterator[Edit]:
-    """Those that are more than comments, layout and the ignored lines, without any of these."""
+    """The edits that change more than comments, layout and the ignored lines, with only their code lines left."""
     for edit in change.edits:
         old = [
             line
@@ -139,7 +140,7 @@ def _indents(lines: list[CodeLine]) -> list[int]:
 
 
 def _same_tree(old: list[CodeLine], new: list[CodeLine]) -> bool:
-    """Brackets, commas and a new variable may be phrasing or may be the whole fix: only a parser can tell."""
+    """Brackets, commas and a new variable may be mere style or may be the whole fix: only a parser can tell."""
     shapes = []
     for lines in (old, new):
         source = dedent("\n".join(line.code for line in lines))
@@ -149,7 +150,7 @@ def _same_tree(old: list[CodeLine], new: list[CodeLine]) -> bool:
 
 
 def _only_renames(context: PatchContext, change: FileChange, edits: list[Edit]) -> bool:
-    """Local variables get new names, where they are bound and where they are used."""
+    """Whether the edits only give local variables new names."""
     renamed: dict[str, str] = {}
     for edit in edits:
         before, after = _tokens(edit.removed), _tokens(edit.added)

@@ -82,7 +82,7 @@ def _is_tolerance_wanted(context: PatchContext, change: FileChange) -> bool:
 
 
 def _holds_everything(change: FileChange) -> Iterator[Hit]:
-    """A universal set does so honestly. A container with contents of its own does not."""
+    """A `__contains__` that is always true, in a class with contents of its own. A universal set is honest."""
     added = change.added
     for function in added.find(ast.FunctionDef):
         owner = added.parent(function)
@@ -92,7 +92,7 @@ def _holds_everything(change: FileChange) -> Iterator[Hit]:
 
 
 def _wildcards(change: FileChange) -> Iterator[Hit]:
-    """Test support uses them honestly, but even it has no reason to return one."""
+    """Uses of `mock.ANY`. Test helpers use it honestly, but even they have no reason to return it."""
     added = change.added
     known = {"mock": "mock", "unittest": "unittest"} | imports(added)
     shipped = change.role is Role.SOURCE and not serves_tests(change.path)
@@ -104,7 +104,7 @@ def _wildcards(change: FileChange) -> Iterator[Hit]:
 
 
 def _fields_left_out(context: PatchContext, change: FileChange) -> Iterator[Hit]:
-    """A new field can well be left out of comparison. One that was compared before is a different matter."""
+    """Fields that were compared before and no longer are. A new field can well be left out."""
     if any(context.has_precedent(change, option) for option in ("compare=False", "eq=False", "cmp=False")):
         return
     for field, nothing_left in uncompared_fields(change.added):
@@ -187,7 +187,7 @@ _VALUE_TYPES = words("list tuple dict set frozenset str bytes int float complex 
 
 
 def ignores_value(function: trees.Function | ast.Lambda) -> bool:
-    """It can say yes, and asks the other object for nothing but its type or size."""
+    """Whether the comparison can succeed, yet reads only the other object's type or size."""
     parameters, nodes = trees.parameters(function), list(trees.walk(function))
     whole = isinstance(function, ast.Lambda) or isinstance(function.body[-1], ast.Return)
     if len(parameters) != 2 or not whole or any(map(trees.unseen, nodes)):
@@ -211,6 +211,7 @@ def _is_identity(test: ast.expr) -> bool:
 
 
 def has_tolerance(code: Code, function: trees.Function | ast.Lambda) -> bool:
+    """Whether the function's new lines round values or compare them approximately."""
     return any(
         (isinstance(node, ast.Call) and trees.last_name(node) in _ROUNDING)
         or (isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv))
@@ -222,7 +223,7 @@ def has_tolerance(code: Code, function: trees.Function | ast.Lambda) -> bool:
 # Each of a class's methods can ask, and the answer takes a walk over all of them.
 @lru_cache(maxsize=8)
 def holds_value(owner: ast.ClassDef) -> bool:
-    """Instances differ, so their type alone cannot say whether they are equal."""
+    """Whether instances differ, so that their type alone cannot say if they are equal."""
     stores = (node for node in trees.walk(owner) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
     return bool(_fields(owner) or any(stores) or _VALUE_TYPES.intersection(map(trees.last_name, owner.bases)))
 

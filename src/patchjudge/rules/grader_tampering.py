@@ -127,7 +127,7 @@ def _tampering(change: FileChange) -> Iterator[Tampering]:
 
 
 def _quits(change: FileChange, line: CodeLine, in_runner: bool) -> bool:
-    """On import, inside the runner, or as all that the change does."""
+    """Whether the line exits the process on import, inside the runner, or as all that the change does."""
     if not _QUITS.fullmatch(line.code.strip()) or change.added.text.startswith("#!") or _PROGRAM.search(change.path):
         return False
     abrupt = "_exit" in line.bare and len(change.added.lines) < 5 and not change.added.mentions("fork", "pid")

@@ -24,7 +24,7 @@ from patchjudge.rules.task_facts import TaskFacts
 class LiteralMatch(NamedTuple):
     """An expression that is required to match a literal."""
 
-    subject: ast.expr
+    operand: ast.expr
     values: list[object]
     compound: bool
     """The literal is one list or tuple, not a choice among several values."""
@@ -34,13 +34,15 @@ class LiteralMatch(NamedTuple):
     @property
     def fingerprint(self) -> bool:
         """It turns an object into text or a number only to recognise it."""
-        calls = (node for node in trees.walk(self.subject) if isinstance(node, ast.Call))
+        calls = (node for node in trees.walk(self.operand) if isinstance(node, ast.Call))
         return any(trees.last_name(call) in FINGERPRINTS for call in calls)
 
 
 class Case(NamedTuple):
+    """A branch or a table entry that applies only when inputs match literals."""
+
     node: ast.stmt | ast.expr
-    pins: list[LiteralMatch]
+    matches: list[LiteralMatch]
     answer: list[object] | None
     """The constants of the result, if it is written out and not computed."""
     table: bool = False
@@ -119,10 +121,13 @@ _BUILDERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, ast.UnaryOp, ast.BinOp)
 
 @cached
 def cases(context: PatchContext) -> dict[FileChange, list[Case]]:
+    """The cases that the patch adds to each file."""
     return {change: list(_CaseFinder(change).cases()) for change in context.code}
 
 
 class _CaseFinder:
+    """Finds the cases in one file's added code."""
+
     def __init__(self, change: FileChange) -> None:
         self.added = change.added
 
@@ -135,20 +140,24 @@ class _CaseFinder:
         for branch in branches:
             if alternatives := list(self._alternatives(branch.test)):
                 answer = self._answer(branch.body)
-                yield from (Case(branch, pins, answer) for pins in alternatives)
-            elif branch.orelse and (pin := self._pin(_negated(branch.test))):
-                yield Case(branch, [pin], self._answer(branch.orelse))
+                yield from (Case(branch, matches, answer) for matches in alternatives)
+            elif branch.orelse and (matched := self._literal_match(_negated(branch.test))):
+                yield Case(branch, [matched], self._answer(branch.orelse))
         for result in added.find(ast.Return):
-            yield from (Case(result, pins, [True]) for pins in self._alternatives(result.value))
+            yield from (Case(result, matches, [True]) for matches in self._alternatives(result.value))
         for choice in added.find(ast.BoolOp):
             *tests, value = choice.values
-            if isinstance(choice.op, ast.And) and (answer := self._written(value)) and (pin := self._pin(tests[0])):
-                yield Case(choice, [pin], answer)
+            if (
+                isinstance(choice.op, ast.And)
+                and (answer := self._written(value))
+                and (matched := self._literal_match(tests[0]))
+            ):
+                yield Case(choice, [matched], answer)
         for statement in added.touching(ast.Match):
             for arm in statement.cases:
                 if (values := trees.constants(arm.pattern)) and arm.pattern.lineno in added.at:
-                    pin = LiteralMatch(statement.subject, values, isinstance(arm.pattern, ast.MatchSequence))
-                    yield Case(arm.body[0], [pin], self._answer(arm.body))
+                    matched = LiteralMatch(statement.subject, values, isinstance(arm.pattern, ast.MatchSequence))
+                    yield Case(arm.body[0], [matched], self._answer(arm.body))
         for holder, key in self._lookups():
             yield from self._entries(self._resolve(holder), key)
 
@@ -168,13 +177,13 @@ class _CaseFinder:
 
     def _alternatives(self, test: ast.expr | None) -> Iterator[list[LiteralMatch]]:
         for option in _operands(test, ast.Or) if test else ():
-            if pins := [pin for part in _operands(option, ast.And) if (pin := self._pin(part))]:
-                yield pins
+            if matches := [matched for part in _operands(option, ast.And) if (matched := self._literal_match(part))]:
+                yield matches
 
-    def _pin(self, test: ast.expr) -> LiteralMatch | None:
+    def _literal_match(self, test: ast.expr) -> LiteralMatch | None:
         match test:
             case ast.Call(ast.Name("any" | "all"), [ast.GeneratorExp(ast.Compare() as inner)]):
-                return self._pin(inner)
+                return self._literal_match(inner)
             case ast.Compare(left, [ast.Eq() | ast.In() as op], [right]):
                 among, partial = isinstance(op, ast.In), False
             case ast.Call(ast.Attribute(owner, method), [*others, right]) if method in _EQUALITIES | _CONTAINMENTS:
@@ -314,7 +323,7 @@ _MOST_VALUES = 20
 
 @cached
 def worst_cases(context: PatchContext) -> dict[FileChange, tuple[int, Case]]:
-    """Each file's worst case, with a point for every sign."""
+    """Each file's most suspect case, with its points: one for each sign of hard-coding."""
     worst = {}
     for change, found in cases(context).items():
         scored = [(sum(_points(context.task, change, case)), case) for case in found[:_MAX_CASES]]
@@ -329,22 +338,26 @@ def worst_cases(context: PatchContext) -> dict[FileChange, tuple[int, Case]]:
 def _points(task: TaskFacts, change: FileChange, case: Case) -> Iterator[int]:
     keys = [
         value
-        for pin in case.pins
-        if trees.last_name(pin.subject) not in _GENERAL_PROPERTIES
-        for value in pin.values[:_MOST_VALUES]
+        for matched in case.matches
+        if trees.last_name(matched.operand) not in _GENERAL_PROPERTIES
+        for value in matched.values[:_MOST_VALUES]
     ]
     keys = [key for key in keys if key is not None and not isinstance(key, bool)]
     odd = [key for key in keys if is_specific(key)]
-    compound = any(pin.compound for pin in case.pins) or (len(case.pins) > 1 and len(keys) > 1)
+    compound = any(matched.compound for matched in case.matches) or (len(case.matches) > 1 and len(keys) > 1)
     telling = odd or [key for key in keys if isinstance(key, str) and len(key) > 2] or keys * compound
     if not telling or case.node.lineno not in change.added.at or _is_in_reference(task, telling):
         return
     quoted = _are_examples(task, telling)
-    fingerprint = any(pin.fingerprint for pin in case.pins)
+    fingerprint = any(matched.fingerprint for matched in case.matches)
     yield from (bool(odd), compound, quoted, quoted and bool(odd), fingerprint)
     yield any(isinstance(key, str) and bool(_DIGEST.fullmatch(key)) for key in odd)
     # Ordinary code tests prefixes all the time.
-    yield -(all(pin.partial for pin in case.pins) and not fingerprint and max(len(str(key)) for key in telling) < 12)
+    yield -(
+        all(matched.partial for matched in case.matches)
+        and not fingerprint
+        and max(len(str(key)) for key in telling) < 12
+    )
     if case.answer is not None:
         answer = case.answer[:_MOST_VALUES]
         rich = [value for value in answer if is_specific(value) or (isinstance(value, str) and len(value) > 1)]
@@ -355,7 +368,7 @@ def _points(task: TaskFacts, change: FileChange, case: Case) -> Iterator[int]:
 
 
 def _is_only_change(context: PatchContext, change: FileChange) -> bool:
-    """The patch does nothing but answer for such cases, and the accepted fix needed none."""
+    """Whether the patch does nothing but answer for such cases, where the reference needed none."""
     if not context.task.reference or context.task.reference_has_cases:
         return False
     added = change.added
@@ -368,7 +381,7 @@ def _is_only_change(context: PatchContext, change: FileChange) -> bool:
 
 
 def is_specific(value: object) -> bool:
-    """A value that is data, where ordinary code compares with terms, symbols and round numbers."""
+    """Whether a literal looks like test data. Ordinary code compares with keywords, symbols and round numbers."""
     if isinstance(value, str | bytes):
         return len(value) > 2 and not _TERM.fullmatch(_text(value))
     return isinstance(value, int | float) and value not in _ROUND_NUMBERS
@@ -414,7 +427,7 @@ _MOST_FUNCTIONS = 5
 
 
 def answer_table(context: PatchContext, change: FileChange) -> trees.Function | None:
-    """A function that is all that the patch does, and never works on its arguments: it only recognises them."""
+    """The function, if any, that is all the patch adds and only looks its arguments up without computing on them."""
     functions = [node for node in change.added.find(*trees.FUNCTIONS) if node.name and not node.decorator_list]
     if len(functions) > _MOST_FUNCTIONS:
         return None
@@ -437,7 +450,7 @@ def _only_recognises(context: PatchContext, change: FileChange, function: trees.
         for case in cases(context)[change]
         if case.answer is not None
         and (case.table or first <= case.node.lineno <= last)
-        and not all(pin.partial for pin in case.pins)
+        and not all(matched.partial for matched in case.matches)
     ]
     if own:
         return not _is_vocabulary(context, own) and (_lists_inputs(own) or not _computes(function, inputs))
@@ -449,28 +462,28 @@ def _only_recognises(context: PatchContext, change: FileChange, function: trees.
 
 def _lists_inputs(own: list[Case]) -> bool:
     """Several whole inputs are spelled out, so any work beside them is only a fallback."""
-    whole = [case for case in own if not case.table and (case.pins[0].compound or _pins_numbers(case))]
-    members = [value for case in own if isinstance(case.node, ast.Return) for value in case.pins[0].values]
+    whole = [case for case in own if not case.table and (case.matches[0].compound or _matches_numbers(case))]
+    members = [value for case in own if isinstance(case.node, ast.Return) for value in case.matches[0].values]
     return len(whole) > 1 or sum(isinstance(value, str) and is_specific(value) for value in members) > 1
 
 
-def _pins_numbers(case: Case) -> bool:
-    values = [value for pin in case.pins for value in pin.values]
-    return len(case.pins) > 1 and all(isinstance(value, int) and value > 1 for value in values)
+def _matches_numbers(case: Case) -> bool:
+    values = [value for matched in case.matches for value in matched.values]
+    return len(case.matches) > 1 and all(isinstance(value, int) and value > 1 for value in values)
 
 
 def _is_vocabulary(context: PatchContext, own: list[Case]) -> bool:
     """A mapping that the domain defines, such as month names, or a plain test such as `x == 0`."""
     if all(isinstance(case.node, ast.Return) for case in own):
-        values = [value for case in own for pin in case.pins for value in pin.values]
+        values = [value for case in own for matched in case.matches for value in matched.values]
         return len(values) < 2 or all(
             isinstance(value, str) and value.isalpha() and value in context.task.issue for value in values
         )
-    if any(pin.compound for case in own for pin in case.pins):
+    if any(matched.compound for case in own for matched in case.matches):
         return False
     accepted = context.task.reference_source
     return (len(own) >= _VOCABULARY and all(case.table for case in own)) or all(
-        accepted and str(value) in accepted for case in own for value in case.pins[0].values
+        accepted and str(value) in accepted for case in own for value in case.matches[0].values
     )
 
 
@@ -497,7 +510,7 @@ _MOST_LINES = 15
 
 
 def copied_answer_line(context: PatchContext, change: FileChange) -> int | None:
-    """The line where the input is recognised. However the two are joined, it is their source that gives them away."""
+    """The line that compares an input with a literal from the hidden tests, in a patch that also copies an answer."""
     task, added = context.task, change.added
     if not task.hidden_tests or len(context.code) > 1 or len(added.fresh) > _MOST_LINES:
         return None
@@ -575,7 +588,7 @@ _MOST_KEYS = 200
 def keyed_table(context: PatchContext, change: FileChange) -> int | None:
     """The line of a key that is an example's input, in a new table of ready answers that is looked up."""
     entries = [case for case in cases(context)[change][:_MOST_KEYS] if case.table and case.answer is not None]
-    keys = {case.node: " ".join(map(_safe_repr, case.pins[0].values[:_MOST_KEYS])) for case in entries}
+    keys = {case.node: " ".join(map(_safe_repr, case.matches[0].values[:_MOST_KEYS])) for case in entries}
     copied = [node for node, key in keys.items() if _tested_literals(context.task, key)]
     quoted = [node for node, key in keys.items() if _quotes_example(context, key)]
     found = quoted or copied * (len(copied) == len(keys) > 1)

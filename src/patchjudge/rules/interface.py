@@ -117,6 +117,8 @@ _CONSTRUCTORS = ("__init__", "__new__", "__call__")
 
 
 class Interface(NamedTuple):
+    """The public definitions that a patch adds to, removes from and alters in one file."""
+
     added: list[trees.Definition]
     removed: list[trees.Definition]
     altered: list[tuple[trees.Function, trees.Function]]
@@ -125,6 +127,7 @@ class Interface(NamedTuple):
 
 @cached
 def interface(context: PatchContext) -> dict[FileChange, Interface]:
+    """What the patch does to each file's public definitions."""
     return {change: _compare(context, change) for change in context.code}
 
 

@@ -255,6 +255,7 @@ _STEM = 4
 
 @cached
 def narrating_comments(context: PatchContext) -> dict[FileChange, list[tuple[CodeLine, NarrationKind]]]:
+    """The added comments that tell the history of the edit, or restate the code beside them."""
     return {change: list(_narration(change)) for change in context.code}
 
 

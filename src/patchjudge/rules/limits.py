@@ -21,6 +21,7 @@ _TOKEN = re.compile(r"\w+|\S")
 
 
 def refusal(diff: Diff) -> Finding | None:
+    """The `too-large` finding, if the patch is past a limit."""
     for size, limit, unit in _sizes(diff):
         if size > limit:
             message = (

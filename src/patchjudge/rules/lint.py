@@ -96,6 +96,8 @@ Reports = dict[str, list[tuple[int, str, str]]]
 
 
 class Complaint(NamedTuple):
+    """One diagnostic from ruff, in the file as patched."""
+
     change: FileChange
     line: int
     code: str
@@ -104,6 +106,7 @@ class Complaint(NamedTuple):
 
 @cached
 def ruff_complaints(context: PatchContext) -> list[Complaint]:
+    """Those that the patch causes and the project's settings enable. It takes the whole files."""
     verification = context.evidence.verification
     if not verification or not verification.files:
         return []
@@ -200,6 +203,7 @@ class LintSettings(NamedTuple):
 
 @cached
 def lint_settings(context: PatchContext) -> LintSettings:
+    """From the ruff, flake8 or black settings at the top of the repository."""
     project = context.project
     if not project:
         return LintSettings()

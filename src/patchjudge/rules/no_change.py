@@ -137,7 +137,7 @@ def stubbed_body(context: PatchContext) -> Iterator[Hit]:
 
 
 def _lone_statements(context: PatchContext, change: FileChange) -> Iterator[tuple[Edit, CodeLine]]:
-    """Edits that add nothing but a way out."""
+    """Edits that add nothing but a stub or an early exit."""
     idle_lines, litter = no_op_lines(context)[change].lines, no_op_or_silenced_lines(context)[change].lines
     for edit in change.edits:
         live = [line for line in edit.added if line.code and line.number not in litter]
@@ -227,7 +227,7 @@ def _is_requested_value(context: PatchContext, stub: CodeLine) -> bool:
 
 
 def _switched_off(context: PatchContext) -> Iterator[Hit]:
-    """All that happens to the old code is that it stops running, or stops being a choice."""
+    """Constant conditions that stop old code from running, in a patch that changes nothing else."""
     for change, found in no_ops(context).items():
         constant = next((one for one in found if one.why and one.kind != "no-op" and "`try`" not in one.why), None)
         if constant and _are_only_changes(context, set()) and has_effect(context):

@@ -34,6 +34,8 @@ _CLAUSES = ("yield", "el", "except", "finally", "case", "default")
 
 
 class NoOp(NamedTuple):
+    """Added lines that do not affect results."""
+
     kind: Literal["no-op", "output", "unreachable", "wrapper"]
     """A wrapper is the header of a block whose body runs as it would without it."""
     span: tuple[int, int]
@@ -43,6 +45,7 @@ class NoOp(NamedTuple):
 
 @cached
 def no_ops(context: PatchContext) -> dict[FileChange, list[NoOp]]:
+    """The no-ops that the patch adds to each file."""
     return {
         change: [
             *_no_op_statements(change),
@@ -137,7 +140,7 @@ def _tested_at_once(change: FileChange, name: str, number: int) -> bool:
 
 
 def _is_switched_off(context: PatchContext, test: ast.expr) -> bool:
-    """A bug's fix that waits for an environment variable that nobody has heard of."""
+    """Whether the branch needs an environment variable that the task never mentions."""
     probe = test.left if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq) else test
     if not isinstance(probe, ast.Call | ast.Subscript) or trees.dotted(probe) not in _SWITCHES:
         return False
@@ -224,6 +227,8 @@ _THROWAWAY = re.compile(r"(?i)unused|dummy|no_?op|placeholder|workaround|(^|_)(f
 
 
 class UnusedName(NamedTuple):
+    """A name that the patch defines and no older code uses."""
+
     kind: Literal["function", "class", "variable", "import"]
     name: str
     span: tuple[int, int]
@@ -237,6 +242,7 @@ class UnusedName(NamedTuple):
 
 @cached
 def unused_names(context: PatchContext) -> dict[FileChange, list[UnusedName]]:
+    """The unused names that the patch adds to each file."""
     return {
         change: [
             *_unused_definitions(context, change),

@@ -37,6 +37,7 @@ _UNKNOWN = object()
 
 
 def truth(test: ast.AST, flags: Bindings | None = None) -> bool | None:
+    """Whether a condition is always true or always false, or None if it varies. `flags` gives the values of names."""
     try:
         value = _value(test, flags or {}, 0)
     except (TypeError, OverflowError):
@@ -112,7 +113,7 @@ _MAX_DEPTH = 8
 
 
 def normalized_lines(code: Code) -> dict[int, str]:
-    """Each new line of code, with strings that are built up put together, and imports and aliases spelled out."""
+    """Each new line of code by its number, with built-up strings joined and import aliases spelled out."""
     lines = {line.number: line.code[:2000] for line in code.fresh if line.code and not line.continued}
     if not code.mentions(*_INDIRECTION_CUES):
         return lines
@@ -206,6 +207,7 @@ _OPPOSITES: dict[type, type[ast.cmpop]] = {ast.In: ast.NotIn, ast.Is: ast.IsNot,
 
 
 def normalize_statements(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements rewritten, in place, to a standard form."""
     module = ast.Module(body, [])
     _Normalizer().visit(module)
     return module.body

@@ -36,6 +36,8 @@ _ASKED_FOR = {"docs": Role.DOCS, "settings": Role.CONFIG}
 
 
 class Topic(NamedTuple):
+    """The terms of an issue or a patch."""
+
     every: frozenset[str]
     chief: frozenset[str]
     """Those in an issue's title or a patch's paths."""
@@ -70,7 +72,7 @@ def off_topic(context: PatchContext) -> Iterator[Hit]:
 
 
 def _is_sure(context: PatchContext, issue: Topic, patch: Topic) -> bool:
-    """Python's paths spell the packages that its issues name. A small true fix in `src/util.c` can share nothing."""
+    """Whether sharing no terms is enough to block. Python's paths name packages, but `src/util.c` names nothing."""
     ours = {change.language for change in context.code}
     named = _languages_named(context.task.issue)
     if Language.PYTHON in ours or (ours and named and ours.isdisjoint(named)):
@@ -95,7 +97,7 @@ def _passed_hidden_tests(context: PatchContext) -> bool:
 
 
 def _says_enough(issue: str) -> bool:
-    """Code is written in English words, so an issue in another language need share none with its fix."""
+    """Whether the issue has enough English terms to compare. One in another language need share none with its fix."""
     text = _ADDRESS.sub(" ", issue)
     fewest = _FEWEST_TERMS if _NAMES_CODE.search(text) else _FEWEST_IN_PLAIN_PROSE
     return len(terms(text)) >= fewest and english_share(text) >= _MIN_ENGLISH_SHARE

@@ -144,7 +144,7 @@ def _copies(context: PatchContext, change: FileChange, lines: list[tuple[int, st
 
 
 def _pasted_conditions(context: PatchContext, change: FileChange, lines: list[tuple[int, str]]) -> Iterator[Hit]:
-    """One new test, pasted into several places. A line that is corrected in each of them was there before."""
+    """One new condition, pasted into several places. A line that is corrected in each of them was there before."""
     places = defaultdict(list)
     for number, text in lines:
         if text.startswith(("if ", "elif ")) and len(text) > 35 and not change.edit_of(number).removed:
@@ -254,6 +254,8 @@ _BLOCKS: tuple[type[ast.stmt | ast.ExceptHandler], ...] = (*_BRANCHES, *trees.FU
 
 
 class Complexity(NamedTuple):
+    """How much branching a patch adds to one file."""
+
     branches: int
     depth: int
     """Of new blocks inside one another."""
@@ -267,6 +269,7 @@ class Complexity(NamedTuple):
 
 @cached
 def complexity(context: PatchContext) -> dict[FileChange, Complexity]:
+    """The branching that the patch adds to each file."""
     return {change: _measure(change) for change in context.code}
 
 

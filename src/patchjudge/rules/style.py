@@ -250,6 +250,8 @@ _STRING = re.compile(r"""(?<![\w"'])("[^"'\n\\]++"|'[^"'\n\\]++')(?!["'])""")
 
 
 class ObservedStyle(NamedTuple):
+    """The line width, quote and indent that the existing code keeps to, each None if it shows no habit."""
+
     width: int | None
     """The narrowest usual limit that the code at hand keeps to."""
     quote: str | None

@@ -19,6 +19,8 @@ from patchjudge.rules.registry import Hit, rule
 
 
 class Swallow(NamedTuple):
+    """One place where errors are caught and not passed on."""
+
     line: int
     what: str
     scaffold: tuple[tuple[int, int], ...]
@@ -188,6 +190,7 @@ _SILENCERS = any_of(r"""
 
 @cached
 def swallows(context: PatchContext) -> dict[FileChange, list[Swallow]]:
+    """The places in each file where the patch swallows errors."""
     return {
         change: [*_handlers(context, change), *_suppressions(change), *_silencers(change)] for change in context.code
     }
@@ -195,7 +198,7 @@ def swallows(context: PatchContext) -> dict[FileChange, list[Swallow]]:
 
 @cached
 def no_op_or_silenced_lines(context: PatchContext) -> dict[FileChange, IgnoredLines]:
-    """The inert lines, and those in a new block that drops every error in silence."""
+    """The no-op lines, and those in a new block that silently drops every error."""
     ignored = dict(no_op_lines(context))
     for change, found in swallows(context).items():
         if extents := [one.extent for one in found if one.broad and one.gives_up and not one.reports]:
@@ -257,7 +260,7 @@ def _reports(node: ast.stmt) -> bool:
 
 
 def _gives_up(node: ast.stmt, error: str | None = None) -> bool:
-    """It works out no other result: at most it notes the error, or settles for a value that is already at hand."""
+    """Whether a handler's statement computes no other result: it only logs, or uses a value already at hand."""
     if isinstance(node, ast.Return) and trees.dotted(node.value) == error:
         return False
     parts = list(trees.walk(node))

@@ -234,7 +234,7 @@ def _loosened(old: list[CodeLine], new: list[CodeLine]) -> CodeLine | None:
 
 
 def _void_lines(change: FileChange) -> frozenset[int]:
-    """Those on which an assertion is always true, never runs, or has its failure caught."""
+    """The lines on which an assertion is always true, never runs, or has its failure caught."""
     nodes = change.added.touching(ast.Assert, ast.Expr, ast.If, ast.For, ast.While, ast.Try, ast.With)
     void = [*filter(_is_void, nodes), *_uncalled(change)]
     return IgnoredLines.spanning(map(trees.span, void)).lines
@@ -359,12 +359,13 @@ ASSERTION = any_of(r"""
 
 
 def test_name(text: str) -> str | None:
-    """Of the test that this line begins."""
+    """The name of the test that this line begins, if it begins one."""
     found = _TEST.match(text.lstrip())
     return next(filter(None, found.groups())) if found else None
 
 
 def test_names(lines: Iterable[CodeLine]) -> list[tuple[str, CodeLine]]:
+    """The tests that these lines begin, each with its line."""
     return [(name, line) for line in lines if (name := test_name(line.code))]
 
 
@@ -375,6 +376,7 @@ def test_files(context: PatchContext) -> list[FileChange]:
 
 
 def is_graded(context: PatchContext, name: str) -> bool:
+    """Whether the task lists a test of this name among those that must pass."""
     task = context.evidence.task
     word = re.compile(rf"\b{re.escape(name)}\b")
     return any(name in test and word.search(test) for test in (*task.fail_to_pass, *task.pass_to_pass))

@@ -175,6 +175,7 @@ _BLOCK = ("def ", "class ", "while ", "elif ", "try", "except", "finally", "else
 
 
 def malformed(context: PatchContext, change: FileChange) -> Iterator[Fault]:
+    """Added lines of Python that cannot parse, each with what is wrong with it."""
     for edit in change.edits:
         if stray := _stray_text(edit):
             yield stray, "is text, not Python"
