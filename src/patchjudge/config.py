@@ -6,7 +6,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -58,13 +58,19 @@ def _validator(name: str) -> TypeAdapter[Any]:
     return TypeAdapter(Settings.model_fields[name].rebuild_annotation())
 
 
-def _read_file() -> dict[str, Any]:
+def _read_file() -> Mapping[str, Any]:
     try:
-        table = tomllib.loads(read_small(FILE).decode("utf-8-sig"))
+        return _parse_file(read_small(FILE))
     except FileNotFoundError:
         return {}
     except (ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {FILE}, which must be TOML in UTF-8: {error}") from None
+
+
+@lru_cache(maxsize=1)
+def _parse_file(content: bytes) -> Mapping[str, Any]:
+    """The file is read on every load, so that an edit counts at once, but it is parsed only when it has changed."""
+    table = tomllib.loads(content.decode("utf-8-sig"))
     return {name.replace("-", "_"): value for name, value in table.items()}
 
 
