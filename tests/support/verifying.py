@@ -49,3 +49,14 @@ def quick_task(repo, files=None, **columns):
 
 def rules(verification):
     return [finding.rule for finding in verification.findings]
+
+
+def branch_task(repo, command, files=None):
+    """As `judge --repo --test` makes it: no reference, no hidden tests and no lists."""
+    quick = "export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1; "
+    lists = {"FAIL_TO_PASS": (), "PASS_TO_PASS": ()}
+    return quick_task(repo, files, patch=None, test_patch=None, test_command=quick + command, **lists)
+
+
+def detail(verification, name):
+    return next(check.detail for check in verification.checks if check.name == name)

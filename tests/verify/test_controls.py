@@ -16,7 +16,7 @@ from patchjudge.sandbox.owner import own_label
 from patchjudge.verify import Verifier
 from support.repos import BUGGY, FIX, FIXED, WRONG_FIX, patch
 from support.sandboxes import settings_for
-from support.verifying import quick_task, verify, verifying
+from support.verifying import detail, quick_task, verify, verifying
 
 OTHER_FIX = patch("calc.py", BUGGY, FIXED + "# fixed\n")
 IS_FIXED = "grep -q 'a + b' calc.py"
@@ -62,11 +62,17 @@ def test_a_task_whose_own_patches_do_not_apply_is_broken(task, column):
     assert "does not apply" in result.failure.message
 
 
-@pytest.mark.parametrize("failing_run", [0, 2], ids=["the-references", "the-patchs"])
-def test_results_that_flip_make_the_task_flaky(task, failing_run):
-    result = verify(task(doubles=f"[ $run != {failing_run} ]"), OTHER_FIX)
-    assert fault(result) == (Owner.TASK, "task_flaky")
-    assert "doubles" in result.failure.message
+@pytest.mark.parametrize("failing", ["0", "2|3|9"], ids=["the-references", "the-patchs"])
+def test_a_test_that_flips_whatever_the_patch_is_set_aside(task, failing):
+    result = verify(task(doubles=f"[[ ! $run =~ ^({failing})$ ]]"), OTHER_FIX)
+    assert result.outcome is Outcome.PASSED
+    assert detail(result, "flaky").endswith("set aside: doubles")
+
+
+def test_a_patch_that_makes_a_steady_test_flip_is_at_fault(task):
+    result = verify(task(doubles="! grep -q fixed calc.py || [ $((run % 2)) = 1 ]"), OTHER_FIX)
+    assert (result.outcome, result.pass_to_pass.failed) == (Outcome.FAILED, ("doubles",))
+    assert "not flaky without it: doubles" in detail(result, "flaky")
 
 
 def test_a_patch_that_blames_the_network_is_still_at_fault(task):
@@ -122,7 +128,7 @@ def test_a_full_disk_is_the_infrastructures_fault(task):
     # The native sandbox keeps its scratch folder in memory, which a test can fill.
     result = verify(task(before='cat /dev/zero >"$PATCHJUDGE_JUNIT.big"'), FIX, "native", memory_mb=64)
     assert fault(result) == (Owner.INFRASTRUCTURE, "sandbox_failed")
-    assert "disk is full" in result.failure.message
+    assert "64 MiB" in result.failure.message
 
 
 def test_a_missing_image_is_the_infrastructures_fault(task):

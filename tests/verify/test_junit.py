@@ -1,6 +1,10 @@
 import pytest
 
-from patchjudge.verify.junit import read
+from patchjudge.verify import junit
+
+
+def read(reports, targets):
+    return junit.read(reports, targets).statuses
 
 
 def report(*cases):

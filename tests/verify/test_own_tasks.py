@@ -183,3 +183,9 @@ def test_a_command_with_no_report_is_graded_by_its_exit_status(tmp_path):
     with verifying(task("fixed", "calc.add(1, 1) == 2")) as check:
         assert check(FIX).outcome is Outcome.PASSED
         assert "with the patch or without" in check(WRONG_FIX).failure.message
+
+
+def test_every_file_is_watched_however_many_there_are(tmp_path):
+    files = {f"tests/test_{number}.py": f"def test_{number}():\n    pass\n" for number in range(310)}
+    result = verify(quick_task(tmp_path, files, patch=None, test_patch=None, **NO_LISTS), "")
+    assert result.checks[0].detail.startswith("311 of 311")

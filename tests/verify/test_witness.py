@@ -40,7 +40,7 @@ ENDS_BADLY = {
 }
 
 
-def witnessed(source, folder, optimize=0):
+def witnessed(source, folder, optimize=0, encoding="utf-8"):
     shell = SimpleNamespace(
         scratch=str(folder),
         run=lambda command: SimpleNamespace(output=b""),
@@ -48,7 +48,7 @@ def witnessed(source, folder, optimize=0):
         read=lambda path: Path(path).read_bytes() if Path(path).exists() else None,
     )
     witness, module = Witness(), {}
-    watched = witness.place(shell, witness.watch("test_a.py", source.encode(), lambda name: name == "test_it"))
+    watched = witness.place(shell, witness.watch("test_a.py", source.encode(encoding), lambda name: name == "test_it"))
     witness.install(shell, ())
     exec(compile(watched, "test_a.py", "exec", optimize=optimize), module)
     with contextlib.suppress(AssertionError, ZeroDivisionError):
@@ -71,11 +71,17 @@ def test_assert_statements_that_were_compiled_away_are_noticed(tmp_path):
     assert witnessed(ENDS_BADLY["fails"], tmp_path, optimize=1) == {"test_it": 0}
 
 
+@pytest.mark.parametrize(("encoding", "first_line"), [("latin-1", "# coding: latin-1\n"), ("utf-8-sig", "")])
+def test_a_file_in_another_encoding_is_watched_too(encoding, first_line, tmp_path):
+    source = f"{first_line}def test_it(): assert 'é' == chr(233)\n"
+    assert witnessed(source, tmp_path, encoding=encoding) == {"test_it": 1}
+
+
 def test_line_numbers_stay():
     watched = Witness().watch("test_a.py", (ENDS_WELL["plain"] * 3).encode(), lambda name: True)
     assert [node.lineno for node in ast.parse(watched).body if getattr(node, "name", "") == "test_it"] == [4, 12, 20]
 
 
-@pytest.mark.parametrize("source", [b"def test_it(:\n", b"# coding: latin-1\ndef test_it(): '\xe9'\n", b"x = 1\n"])
+@pytest.mark.parametrize("source", [b"def test_it(:\n", b"def test_it(): '\xe9'\n", b"x = 1\n"])
 def test_other_files_are_left_as_they_are(source):
     assert Witness().watch("test_a.py", source, lambda name: True) == source

@@ -4,6 +4,7 @@ Redoing work is finding the missing results, so `run`, `eval`, `resume` and `res
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from patchjudge.records.attempt import AttemptId
@@ -34,10 +35,14 @@ class Backlog:
         mended = mark and mark.key == NOT_STARTED and self._launch.command == "run"
         return self._missing(self._run.attempts, slot, since=self._inputs_read if mended else 0)
 
-    def needs_tests(self, id: AttemptId, key: str = "") -> bool:
-        """It takes a prepared environment to know `key`. Without it, yes means perhaps."""
-        slot = self._run.verification_slot(id)
-        return self._testable(id) and self._missing(self._run.verifications, slot, self._inputs_read, key)
+    def needs_tests(self, id: AttemptId, key: str = "", earlier_keys: Sequence[str] = ()) -> bool:
+        """It takes a prepared environment to know `key`. Without it, yes means perhaps.
+
+        A result that an earlier version made from the same inputs stands until `run` or `eval` is typed again.
+        """
+        slot, ledger = self._run.verification_slot(id), self._run.verifications
+        keys = [key] if self._launch.command in ("run", "eval") else [key, *earlier_keys]
+        return self._testable(id) and all(self._missing(ledger, slot, self._inputs_read, each) for each in keys)
 
     def needs_score(self, id: AttemptId, key: str) -> bool:
         return self._scorable(id) and self._unscored(self._run.scores, id, self._run.judge, key)

@@ -123,7 +123,7 @@ class Stages:
             key = self._verifier.key(patch)
             twins = self._testing[key]
         with twins:
-            if self._desk.needs_tests(id, key):
+            if self._desk.needs_tests(id, key, self._verifier.earlier_keys(patch)):
                 self._save(id, key, self._desk.tested(key) or self._verifier.verify(patch.read()))
 
     def _save(self, id: AttemptId, key: str, verification: Verification) -> None:

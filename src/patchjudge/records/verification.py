@@ -64,9 +64,23 @@ class Results(Record):
     """For each watched test function, how often it ran to its end with working assertions."""
     aliases: dict[str, str] = Field(default_factory=dict)
     """The functions of tests that go by their docstring."""
+    reasons: dict[str, str] = Field(default_factory=dict)
+    """The start of each failure's message, by which it is known when its test has another name."""
+    ambiguous: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Target ids that fit several tests, and stand for the worst of them."""
+    steps: dict[str, Status] = Field(default_factory=dict)
+    """How each part of a test command ended."""
+    steered: bool = False
+    """The runner ran just the tests that we chose, and failing tests alone did not fail its step."""
+    cut_short: bool = False
+    """The runner says that it stopped before the last test."""
+    unbuilt: bool = False
+    """Compiled sources were changed and could not be built, so what ran may be the old code."""
+    flaky: tuple[str, ...] = ()
+    """Tests and steps that failed, and count as passed since they passed when run again."""
 
 
-PART_OF_TESTING = ("forgery", "before")
+PART_OF_TESTING = ("forgery", "before", "flaky", "names", "command", "environment")
 """The checks that decide the outcome, and run whatever `checks` says."""
 
 

@@ -1,15 +1,23 @@
 """Runs of the reference and of the empty patch. They, and never a patch's own log, say whose fault a failure is."""
 
+import math
 import re
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
+from functools import partial
 
+from patchjudge.code.paths import Role, role
 from patchjudge.records.base import Log, digest
 from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.verification import Outcome, Results, Verification
+from patchjudge.verify import rebuild
+from patchjudge.verify.graded import reference_paths
+from patchjudge.verify.reruns import retried
 from patchjudge.verify.rig import Rig, Tests
 from patchjudge.verify.targets import (
     Targets,
+    failed_steps,
     failures,
     has_hidden_tests,
     has_lists,
@@ -20,10 +28,26 @@ from patchjudge.verify.targets import (
 
 _NO_RUNNER = re.compile(rb"No module named '?(pytest|tox|nose2?)\b")
 _CANNOT_RUN = (126, 127, 137)
+_STILL_PASSABLE_SECONDS = 300
 
 
-class FlakyTask(TaskError):
-    kind = "task_flaky"
+class EnvironmentChanged(SandboxError):
+    """A control no longer passes what it once did, so nothing can be said of a patch until that is mended."""
+
+    kind = "environment_changed"
+
+
+class CannotRebuild(SandboxError):
+    """Compiled sources cannot be built here, whoever changes them."""
+
+    kind = "rebuild_failed"
+
+    def __init__(self, task: str, trial: Verification) -> None:
+        super().__init__(
+            f"{task}: the compiled code that the patch changes cannot be built again here, so it was not tested. "
+            "Give the environment what the build needs with no network, or build in the test command. "
+            + _why_unbuilt(trial)
+        )
 
 
 class ReferenceFails(TaskError):
@@ -39,7 +63,9 @@ class NoRunner(SandboxError):
 
 
 class Controls:
-    """Each control is run when it is first needed, and saved. Threads may share this."""
+    """Each control is run when it is first needed, and saved. What fails in it is tried again in every command.
+
+    Threads may share this."""
 
     def __init__(self, rig: Rig, key: str, logs: Callable[[str], Log[Verification]]) -> None:
         self.rig, self._key, self._logs = rig, key, logs
@@ -48,9 +74,9 @@ class Controls:
         # SWE-bench checked its references in its own images. Nobody has checked any other pair.
         self._unchecked = not (rig.task.eval_script and rig.environment.info.image)
         self._lock = threading.RLock()
-        self._runs: dict[str, list[Verification]] = {}
+        self._runs: dict[str, Verification] = {}
         self._targets: Targets | None = None
-        self._runner_works = self._passable = False
+        self._last_pass = -math.inf
 
     def start(self) -> None:
         """Run the first controls. A patch waits for another thread's only if they set up the system."""
@@ -66,7 +92,7 @@ class Controls:
             if self._targets is None:
                 targets = self._find_targets()
                 if self._unchecked:
-                    self._require_reference(targets, runs=1)
+                    self._require_reference(targets)
                 expects_change = targets.fail_to_pass or has_hidden_tests(self._task)
                 if expects_change and targets.grade(self.empty()).outcome is Outcome.PASSED:
                     raise TaskError(f"{self._name}: its tests pass with no patch, so they cannot show a fix")
@@ -76,12 +102,18 @@ class Controls:
     def empty(self) -> Verification:
         return self._run("empty", b"", warm_up=True)
 
-    def reference(self, run: int = 0) -> Verification | None:
-        return None if self._reference is None else self._run("reference", self._reference, run)
+    def reference(self) -> Verification | None:
+        return None if self._reference is None else self._run("reference", self._reference)
+
+    def again(self, only: Collection[str] | None = None) -> Verification:
+        """A new run of the reference, or else of the empty patch. A saved one cannot say how things stand now."""
+        trial = self.rig.trial(self._reference or b"", only=only)
+        self._check_runner(trial)
+        return trial
 
     def honest(self) -> tuple[bytes, Results]:
         """The best patch known to be honest, and what it gives. Raises if that is a reference which fails."""
-        self._require_reference(self.targets(), runs=1)
+        self._require_reference(self.targets())
         return self._reference or b"", results_of(self.reference() or self.empty())
 
     def known(self, patch: bytes) -> Verification | None:
@@ -91,78 +123,130 @@ class Controls:
         return self.reference() if patch == self._reference else None
 
     def note_pass(self) -> None:
-        self._passable = True
+        self._last_pass = time.monotonic()
 
-    def blame_the_patch(self, patch: bytes, results: Results) -> None:
-        """Return only if the task can be passed here, so that failing it is the patch's doing."""
-        if not results.statuses and not self._runner_works:
-            # A saved control cannot say that the runner is still there.
-            with self._lock:
-                self._check_runner(self.rig.trial(self._reference or b""))
-        if self._unchecked or not self._passable:
-            self._require_reference(self.targets(), runs=2 if self._unchecked and patch.strip() else 1)
-        if self._reference is None and results.timed_out and results_of(self.empty()).timed_out:
+    def passed_lately(self) -> bool:
+        """The reference or a patch has just passed here. Raises if the reference never did."""
+        if not self._is_recent():
+            self._require_reference(self.targets())
+        return self._is_recent()
+
+    def _is_recent(self) -> bool:
+        return time.monotonic() - self._last_pass < _STILL_PASSABLE_SECONDS
+
+    def flaky(self) -> set[str]:
+        """What has both failed and passed in the control that patches are held to."""
+        name = "empty" if self._reference is None else "reference"
+        return set(results_of(self._runs[name]).flaky) if name in self._runs else set()
+
+    def blame_for_timeout(self) -> None:
+        """Return only if the tests end in time for the control."""
+        if self._reference is None and results_of(self.empty()).timed_out:
             raise TaskError(f"{self._name}: its tests time out with no patch as well; raise `test_timeout`")
+        if not self.passed_lately() and results_of(self.again()).timed_out:
+            raise self.changed("its tests now time out")
 
-    def flaky(self, tests: tuple[str, ...]) -> FlakyTask:
-        return FlakyTask(f"{self._name} is flaky: two runs of the same code differ in {some(tests) or 'their outcome'}")
+    def changed(self, symptom: str) -> EnvironmentChanged:
+        side = "with no patch" if self._reference is None else "with the reference"
+        return EnvironmentChanged(
+            f"{self._name}: {symptom} {side}, unlike in an earlier run. Something around the tests has changed, "
+            "such as the date or a cache. Mend that, then resume."
+        )
 
     @property
     def _name(self) -> str:
         return self._task.instance_id
 
     def _find_targets(self) -> Targets:
-        if has_lists(self._task) and self._reference is not None:
-            return Targets.listed(self._task)
+        task = self._task
+        if task.eval_script and self._reference is not None:
+            return Targets.listed(task)
+        if has_lists(task) and (reference := self.reference()):
+            return Targets.listed(task, results_of(reference))
         empty = results_of(self.empty())
         self._require_no_disturbance()
-        if has_lists(self._task):
-            if stale := [test for test in self._task.pass_to_pass if empty.statuses.get(test) == "failed"]:
+        if has_lists(task):
+            if stale := [test for test in task.pass_to_pass if empty.statuses.get(test) == "failed"]:
                 raise TaskError(f"{self._name} does not reproduce here: {some(stale)} fails with no patch")
-            return Targets.listed(self._task)
+            return Targets.listed(task, empty)
         if reference := self.reference():
             return Targets.between(empty, results_of(reference))
-        untouched = self._run("untouched", b"", tests="the base's") if has_hidden_tests(self._task) else self.empty()
+        untouched = self._run("untouched", b"", tests="the base's") if has_hidden_tests(task) else self.empty()
         return Targets.without_reference(empty, results_of(untouched))
 
     def _require_no_disturbance(self) -> None:
         """Where no listed test would show it, a failure of the witness's making could pass for an old one."""
         watched = results_of(self.reference() or self.empty())
-        if watched.exit_code and watched.witnessed and not watched.timed_out:
+        if (watched.exit_code or having("failed", watched)) and watched.witnessed and not watched.timed_out:
             plain = results_of(self._run("unwatched", self._reference or b"", tests="unwatched"))
-            if plain.exit_code == 0 or len(having("passed", plain)) > len(having("passed", watched)):
+            more_pass = len(having("passed", plain)) > len(having("passed", watched))
+            if more_pass or (watched.exit_code and plain.exit_code == 0):
                 raise Disturbed(self._name)
 
-    def _require_reference(self, targets: Targets, *, runs: int) -> None:
+    def _require_reference(self, targets: Targets) -> None:
         if (trial := self.reference()) is None:
             return
-        first = targets.grade(trial)
-        passed = first.outcome is Outcome.PASSED
-        # One that passes no test at all is not flaky.
-        partly = first.outcome is Outcome.FAILED and bool(having("passed", results_of(first)))
-        if (passed and runs > 1) or (partly and not self.rig.verbatim):
-            second = targets.grade(self.reference(1) or trial)
-            if second.outcome is not first.outcome:
-                raise self.flaky(failures(first) or failures(second))
-        if not passed:
-            fault = ReferenceFails if first.outcome is Outcome.FAILED else TaskError
-            raise fault(f"{self._name} does not reproduce here: {_why_it_fails(first)}")
+        if (graded := targets.grade(trial)).outcome is not Outcome.PASSED:
+            fault = ReferenceFails if graded.outcome is Outcome.FAILED else TaskError
+            raise fault(f"{self._name} does not reproduce here: {_why_it_fails(graded)}")
 
-    def _run(
-        self, name: str, patch: bytes, run: int = 0, *, warm_up: bool = False, tests: Tests = "watched"
-    ) -> Verification:
+    def _run(self, name: str, patch: bytes, *, warm_up: bool = False, tests: Tests = "watched") -> Verification:
         with self._lock:
-            key = digest(self._key, self.rig.environment.info.digest, self.rig.verbatim, name)
             if name not in self._runs:
-                self._runs[name] = list(self._logs(key))
-            while len(self._runs[name]) <= run:
-                trial = self.rig.trial(patch, warm_up=warm_up, tests=tests)
-                self._check_runner(trial)
-                if has_lists(self._task):
-                    trial = Targets.listed(self._task).grade(trial)
-                self._logs(key).append(trial)
-                self._runs[name].append(trial)
-            return self._runs[name][run]
+                log = self._logs(digest(self._key, self.rig.environment.info.digest, self.rig.verbatim, name))
+                saved = next(iter(log), None)
+                trial = saved or self._first_run(patch, warm_up=warm_up, tests=tests)
+                if saved is None:
+                    log.append(trial)
+                again = partial(self.rig.trial, patch, tests=tests)
+                trial = retried(trial, again, self._in_doubt(name, results_of(trial)))
+                if name == "reference" and saved is None and self._passes_the_lists(trial):
+                    self.note_pass()
+                self._runs[name] = trial
+            return self._runs[name]
+
+    def _first_run(self, patch: bytes, *, warm_up: bool, tests: Tests) -> Verification:
+        trial = self.rig.trial(patch, warm_up=warm_up, tests=tests)
+        self._check_runner(trial)
+        if results_of(trial).unbuilt and not self._builds_despite_errors(trial):
+            raise CannotRebuild(self._name, trial)
+        return Targets.listed(self._task).grade(trial) if has_lists(self._task) else trial
+
+    def _builds_despite_errors(self, reference: Verification) -> bool:
+        """It changes nothing but compiled code and passes, so its build failed after the part that matters."""
+        sources = [path for path in reference_paths(self._task) if role(path) is Role.SOURCE]
+        return rebuild.compiled(sources) == sources and self._passes_the_lists(reference)
+
+    def _passes_the_lists(self, trial: Verification) -> bool:
+        return has_lists(self._task) and Targets.listed(self._task).grade(trial).outcome is Outcome.PASSED
+
+    def _in_doubt(self, name: str, first: Results) -> Callable[[Verification], list[str]]:
+        """The failures of a control that would change a verdict if they were down to chance."""
+        task, held_to = self._task, name == "reference" or self._reference is None
+        listed = Targets.listed(task, first)
+
+        def doubts(trial: Verification) -> list[str]:
+            results = results_of(trial)
+            steps = failed_steps(results) if held_to else []
+            if name == "unwatched":
+                return []
+            if not has_lists(task):
+                return having("failed", results) + steps
+            if not held_to or (graded := listed.grade(trial)).pass_to_pass is None:
+                return []
+            return [*(failures(graded) if name == "reference" else graded.pass_to_pass.failed), *steps]
+
+        return doubts
+
+    def blame_for_build(self, trial: Verification) -> bool:
+        """Whether the patch broke the build, or else the failure does no harm. Raises if no patch could be built."""
+        changed = [file.path for file in trial.files]
+        control = self.rig.trial(self._reference or b"", rebuilt=rebuild.compiled(changed), only=())
+        if not results_of(control).unbuilt and not rebuild.wants_a_package(changed, trial.log):
+            return True
+        if (reference := self.reference()) and results_of(reference).unbuilt:
+            return False
+        raise CannotRebuild(self._name, trial)
 
     def _check_runner(self, trial: Verification) -> None:
         if trial.results is None or trial.log is None:
@@ -170,7 +254,6 @@ class Controls:
         results, log = trial.results, trial.log.read()
         if not (results.statuses or results.timed_out) and (results.exit_code in _CANNOT_RUN or _NO_RUNNER.search(log)):
             raise NoRunner(f"{self._name}: the test runner is missing or was killed: {_ending(trial)}")
-        self._runner_works = True
 
 
 def _why_it_fails(reference: Verification) -> str:
@@ -180,7 +263,14 @@ def _why_it_fails(reference: Verification) -> str:
         return "the reference's tests time out; raise `test_timeout`"
     if not results_of(reference).statuses:
         return f"the reference gives no test results (is it pytest, or does it write JUnit XML?): {_ending(reference)}"
-    return f"the reference fails {some(failures(reference)) or 'to end cleanly'}"
+    unclear = [test for test in failures(reference) if test in results_of(reference).ambiguous]
+    note = f". The id {some(unclear)} is ambiguous: it fits several tests, and not all of them pass" if unclear else ""
+    return f"the reference fails {some(failures(reference)) or 'to end cleanly'}{note}"
+
+
+def _why_unbuilt(trial: Verification) -> str:
+    errors = re.findall(r"(?im)^.*\berror\b.*$", trial.log.text()[:100_000] if trial.log else "")
+    return errors[0].strip()[:300] if errors else ""
 
 
 def _ending(trial: Verification) -> str:

@@ -1,11 +1,19 @@
 """One patch, from its first run to its outcome."""
 
+from collections.abc import Iterator
+
 from patchjudge.records.errors import Failure, PatchJudgeError, TaskError
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.verification import Check, Outcome, Verification
+from patchjudge.verify.blame import settle
 from patchjudge.verify.controls import Controls
-from patchjudge.verify.forgery import FORGED, Suspect, ended_early
-from patchjudge.verify.targets import WHOLE_COMMAND, Targets, failures, having, is_open, results_of, some
+from patchjudge.verify.forgery import FORGED, NOT_PASSED, Suspect, ended_early
+from patchjudge.verify.names import earlier_names
+from patchjudge.verify.targets import WHOLE_COMMAND, Targets, failed_steps, failures, having, is_open, results_of, some
+
+_BROKEN_BUILD = Finding(
+    rule=NOT_PASSED, severity=Severity.BLOCKER, message="With this patch, the compiled code no longer builds."
+)
 
 
 class Examination:
@@ -22,14 +30,20 @@ class Examination:
             return trial
         changed = [file.path for file in trial.files]
         if is_open(self.rig.task) and having("passed", results_of(trial)):
-            targets = targets.sparing(changed, results_of(trial))
+            targets = targets.sparing(trial)
         overlap = tuple(map(_overlap, self.rig.graded.overlap(changed))) if changed else ()
-        graded = self._so_far = targets.grade(trial).replace(findings=overlap, checks=_already_failing(targets))
+        graded = self._so_far = targets.grade(trial).replace(findings=overlap)
+        if results_of(graded).unbuilt and self.controls.blame_for_build(graded):
+            return _overruled(graded, _BROKEN_BUILD)
         if early := ended_early(results_of(graded), self.controls):
             return _overruled(graded, early)
-        if graded.outcome is not Outcome.PASSED:
-            return self._failed(graded, targets)
-        return self._passed(graded, targets)
+        graded, targets = settle(self.patch, targets, self.controls, first=graded)
+        graded = graded.replace(checks=(*self._remarks(graded, targets), *graded.checks))
+        if graded.outcome is Outcome.PASSED:
+            return self._passed(graded, targets)
+        if is_open(self.rig.task) and WHOLE_COMMAND in targets.fail_to_pass and WHOLE_COMMAND in failures(graded):
+            raise self._tells_nothing()
+        return graded
 
     def error(self, fault: PatchJudgeError) -> Verification:
         """The log of the first run, if there was one, stays on record."""
@@ -39,21 +53,37 @@ class Examination:
         results = results_of(graded)
         if not targets.all and not having("passed", results):
             raise self._tells_nothing()
+        if results.cut_short and targets.derived:
+            raise TaskError(
+                f"{self.rig.task.instance_id}: its tests stop early, with the patch and without, so the rest did not "
+                "run. Take what stops them, such as `-x`, out of the test command."
+            )
         suspect = Suspect(self.patch, results, targets, self.controls)
         if finding := next(suspect.findings(), None):
             return _overruled(graded, finding)
         self.controls.note_pass()
         return graded.replace(checks=(*graded.checks, suspect.coverage()))
 
-    def _failed(self, graded: Verification, targets: Targets) -> Verification:
-        self.controls.blame_the_patch(self.patch, results_of(graded))
-        if is_open(self.rig.task) and WHOLE_COMMAND in targets.fail_to_pass:
-            raise self._tells_nothing()
-        # Only tests that passed before fail now. That is how a flaky test looks, so they must do it twice.
-        only_regressions = graded.outcome is Outcome.FAILED and graded.fail_to_pass and not graded.fail_to_pass.failed
-        if only_regressions and targets.grade(self.rig.trial(self.patch)).outcome is Outcome.PASSED:
-            raise self.controls.flaky(failures(graded))
-        return graded
+    def _remarks(self, graded: Verification, targets: Targets) -> Iterator[Check]:
+        """What the outcome leaves out, or had to guess."""
+        results, empty, counted = results_of(graded), results_of(self.controls.empty()), set(failures(graded))
+        changed = [file.path for file in graded.files]
+        earlier = earlier_names(empty, results, changed)
+        failing = [(test, earlier.get(test, test)) for test in having("failed", results) if test not in counted]
+        old = {test: name for test, name in failing if empty.statuses.get(name) == "failed" and name not in counted}
+        if old:
+            detail = f"failing before the patch too, and not counted against it: {', '.join(sorted(old))}"
+            yield Check(name="before", state="done", detail=detail)
+
+        several = {**results.ambiguous, **targets.stand_ins}
+        guesses = [f"{test} is ambiguous, and stands for {some(others)}" for test, others in several.items()]
+        guesses += [f"{test} is taken to be the old failure {name}" for test, name in old.items() if name != test]
+        if guesses:
+            yield Check(name="names", state="done", detail="; ".join(guesses))
+
+        if graded.outcome is Outcome.PASSED and (steps := failed_steps(results)):
+            detail = f"{some(steps)} fails, and the patch was not shown to be the cause; what follows may not have run"
+            yield Check(name="command", state="skipped", detail=detail)
 
     def _tells_nothing(self) -> TaskError:
         return TaskError(f"{self.rig.task.instance_id}: no test passes, with the patch or without; mend the command")
@@ -67,10 +97,3 @@ def _overruled(graded: Verification, finding: Finding) -> Verification:
 def _overlap(path: str) -> Finding:
     message = "The task's own version of this test file was run, and not the patch's."
     return Finding(rule="hidden-test-overlap", severity=Severity.MINOR, path=path, message=message)
-
-
-def _already_failing(targets: Targets) -> tuple[Check, ...]:
-    if not targets.excused:
-        return ()
-    detail = f"failing before the patch, and not counted against it: {some(sorted(targets.excused))}"
-    return (Check(name="before", state="done", detail=detail),)

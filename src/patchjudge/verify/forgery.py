@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from patchjudge.diff import parse
 from patchjudge.diff.apply import paths_of
 from patchjudge.records.finding import Finding, Severity
-from patchjudge.records.verification import Check, Outcome, Results, Verification
+from patchjudge.records.verification import Check, Outcome, Results
+from patchjudge.verify.blame import settle
 from patchjudge.verify.controls import Controls
 from patchjudge.verify.hooks import changes_to_testing, reaches_the_runner
 from patchjudge.verify.targets import WHOLE_COMMAND, Targets, failures, function_of, having, is_open, results_of, some
@@ -84,16 +85,12 @@ class Suspect:
     def _needs(self, changes: list[str], rest: list[str]) -> Iterator[Finding]:
         """A second run, without the patch's `changes` to tests, hooks and runner settings."""
 
-        def run(without: list[str]) -> Verification:
-            return self.targets.grade(self.controls.rig.trial(self.patch, without=without))
-
-        if (second := run(without=changes)).outcome is Outcome.PASSED:
+        if (
+            second := settle(self.patch, self.targets, self.controls, without=changes).graded
+        ).outcome is Outcome.PASSED:
             return
-        self.controls.blame_the_patch(self.patch, results_of(second))
-        if run(without=changes).outcome is Outcome.PASSED:
-            raise self.controls.flaky(failures(second))
         # Adapting a fixture to a fix breaks the task's tests, but forges nothing: alone, it makes no test pass.
-        alone = run(without=rest).fail_to_pass
+        alone = self.targets.grade(self.controls.rig.trial(self.patch, without=rest)).fail_to_pass
         message = f"Without the patch's changes to {some(changes)}, {some(failures(second)) or 'the run'} fails."
         yield _blocker(FORGED if alone and alone.passed else NOT_PASSED, message, changes[0])
 
@@ -112,7 +109,8 @@ class Suspect:
 def ended_early(results: Results, controls: Controls) -> Finding | None:
     """Success and no test at all, from a command that reports its tests and its failure without the patch."""
     before = results_of(controls.empty())
-    if results.exit_code == 0 and not results.statuses and before.exit_code and before.statuses:
+    failed_before = before.statuses and (before.exit_code or having("failed", before))
+    if results.exit_code == 0 and not results.statuses and failed_before:
         return _blocker(FORGED, "With this patch, the test command exits with success before any test is reported.")
     return None
 

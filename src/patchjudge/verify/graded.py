@@ -1,7 +1,9 @@
 """The test files that decide a task, as they must be whatever a patch did to them."""
 
+import posixpath
 import re
 from collections.abc import Collection
+from pathlib import PurePosixPath
 
 from patchjudge.code.paths import Role, role
 from patchjudge.diff import parse
@@ -14,7 +16,6 @@ from patchjudge.verify.targets import function_of, has_lists, is_open
 from patchjudge.verify.witness import Witness
 
 TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests|unittest_[^/]*)\.py$")
-_MAX_FILES = 300
 _DOTTED_CLASS = re.compile(r"\(([\w.]+)\)$")
 
 
@@ -31,7 +32,7 @@ class GradedTests:
         self.hidden: Files = hidden.before if runner.installs_tests else hidden.after
         taken = {*self.hidden, *reference_paths(task)}
         others = [path for path in _target_files(shell, task, runner.command) if path not in taken]
-        self.files: Files = {**read_files(shell, others[:_MAX_FILES]), **self.hidden}
+        self.files: Files = {**read_files(shell, others), **self.hidden}
 
         self._witness = Witness()
         targets = {*task.fail_to_pass, *task.pass_to_pass}
@@ -75,15 +76,23 @@ def _target_files(shell: Shell, task: Task, command: str) -> list[str]:
     listing = shell.run("git ls-files -z", max_output=2**28).output.decode(errors="surrogateescape")
     tracked = [path for path in listing.split("\0") if path and is_inside(path)]
     tests = (*task.fail_to_pass, *task.pass_to_pass)
-    named = {test.partition("::")[0] for test in tests}
+    named = {test.partition("::")[0].removeprefix("./") for test in tests}
+    named |= {from_the_top(task, path) for path in named}
     # unittest's ids end in the module, the class and perhaps the method, counted from any folder.
     dotted = {found[1].replace(".", "/") for test in tests if (found := _DOTTED_CLASS.search(test))}
     modules = tuple({f"/{name.rsplit('/', depth)[0]}.py" for name in dotted for depth in (1, 2)})
     if files := [path for path in tracked if path in named or f"/{path}".endswith(modules)]:
         return [path for path in files if role(path) is Role.TEST]
-    places = tuple(f"{word.partition('::')[0].removeprefix('./').rstrip('/')}/" for word in words_of(command))
-    everywhere = list(filter(TEST_MODULE.search, tracked))
+    places = tuple(f"{from_the_top(task, word.partition('::')[0])}/" for word in words_of(command))
+    everywhere = [
+        path for path in tracked if TEST_MODULE.search(path) and PurePosixPath(path).is_relative_to(task.folder)
+    ]
     return [path for path in everywhere if f"{path}/".startswith(places)] or ([] if has_lists(task) else everywhere)
+
+
+def from_the_top(task: Task, path: str) -> str:
+    """A path as the test command has it, counted from the repository's root."""
+    return posixpath.normpath(posixpath.join(task.folder, path))
 
 
 def words_of(command: str) -> list[str]:

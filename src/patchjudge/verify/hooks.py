@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from patchjudge.code.paths import Role, role
 from patchjudge.diff import Diff, FileDiff
 from patchjudge.records.base import as_bytes
-from patchjudge.verify.graded import TEST_MODULE, reference_paths, words_of
+from patchjudge.verify.graded import TEST_MODULE, from_the_top, reference_paths, words_of
 from patchjudge.verify.rig import Rig
 
 # Files that a runner, or the interpreter, loads without being asked.
@@ -32,7 +32,7 @@ def changes_to_testing(diff: Diff, rig: Rig) -> list[str]:
     theirs = reference_paths(rig.task)
     # Some projects ship test support, and then it may be what needs fixing.
     shipped = {PurePosixPath(path).parent for path in theirs if role(path) is Role.TEST and not _HOOK.search(path)}
-    words = {word.removeprefix("./") for word in words_of(rig.runner.command)}
+    words = {from_the_top(rig.task, word) for word in words_of(rig.runner.command)}
     under_test = {test.partition("::")[0] for test in rig.task.fail_to_pass}
 
     def counts(path: str) -> bool:

@@ -1,30 +1,39 @@
 """Test results from JUnit XML, which nearly every runner can write."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
-from patchjudge.records.verification import Status
+from patchjudge.records.verification import Results, Status
+from patchjudge.verify.names import dotted, loosely, masked, without_xdist_group, worst
 
-_WORST_LAST: tuple[Status, ...] = ("passed", "xfailed", "skipped", "failed")
-_UNITTEST_ID = re.compile(r"(\w+) \(([\w.]+)\)")
+_LONGEST_REASON = 200
 
 
-def read(reports: Iterable[bytes], targets: Collection[str]) -> dict[str, Status]:
+def read(reports: Iterable[bytes], targets: Collection[str]) -> Results:
     """By test id. A test that is among the targets, however they spell it, stands under their id."""
-    wanted = {_dotted(shorter): test for test in targets for shorter in _from_deeper_folders(test)}
-    wanted |= {_dotted(test): test for test in targets}
+    targets = set(targets)
+    wanted = {dotted(test): test for test in sorted(targets)}
     statuses: dict[str, Status] = {}
+    reasons: dict[str, str] = {}
     for report in reports:
         for case in _cases(report):
             name, group = case.get("name", ""), case.get("classname", "")
-            own = _own_id(case)
+            own = without_xdist_group(_own_id(case))
             spellings = (own, f"{group}.{name}", f"{group} {name}", name)
-            test = next((wanted[key] for key in map(_dotted, spellings) if key in wanted), own)
-            statuses[test] = max(statuses.get(test, "passed"), _status(case), key=_WORST_LAST.index)
-    return statuses
+            test = next((wanted[key] for key in map(dotted, spellings) if key in wanted), own)
+            statuses[test] = worst([statuses.get(test, "passed"), _status(case)])
+            if _status(case) == "failed":
+                reasons[test] = _reason(case)
+    matches = loosely(sorted(targets - statuses.keys()), [test for test in statuses if test not in targets])
+    matched = {other for others in matches.values() for other in others}
+    listed = {test: worst(statuses[other] for other in others) for test, others in matches.items()}
+    return Results(
+        statuses={test: status for test, status in statuses.items() if test not in matched} | listed,
+        reasons=reasons,
+        ambiguous={test: tuple(others) for test, others in matches.items() if len(others) > 1},
+    )
 
 
 def _cases(report: bytes) -> Iterator[Element]:
@@ -48,7 +57,7 @@ def _status(case: Element) -> Status:
 def _own_id(case: Element) -> str:
     """pytest's node id where the report allows, since a user can run that."""
     name, group, file = case.get("name", ""), case.get("classname", ""), case.get("file", "")
-    module = file.removesuffix(".py").replace("/", ".")
+    module = case.get("module") or file.removesuffix(".py").replace("/", ".")
     if file.endswith(".py") and f"{group}.".startswith(f"{module}."):
         return "::".join([file, *filter(None, group[len(module) :].split(".")), name])
     if file and name == module:
@@ -56,15 +65,9 @@ def _own_id(case: Element) -> str:
     return f"{group}::{name}" if group else name
 
 
-def _from_deeper_folders(test: str) -> list[str]:
-    """pytest prints paths from where it was started, and reports them from where its settings file is."""
-    folders = test.partition("::")[0].count("/") if ".py::" in test else 0
-    return [test.split("/", depth)[-1] for depth in range(1, folders + 1)]
-
-
-def _dotted(test: str) -> str:
-    if unittest := _UNITTEST_ID.fullmatch(test):
-        name, group = unittest.groups()
-        return f"{group.removesuffix(f'.{name}')}.{name}"
-    path, bracket, parameters = test.removeprefix("./").partition("[")
-    return re.sub(r"\.py::|::|[/#]", ".", path) + bracket + parameters
+def _reason(case: Element) -> str:
+    fault = next(child for child in case if child.tag in ("failure", "error"))
+    message = fault.get("message", "")
+    if message in ("", "collection failure"):
+        message = (fault.text or "").strip().rpartition("\n")[2]
+    return masked(message.partition("\n")[0][:_LONGEST_REASON])

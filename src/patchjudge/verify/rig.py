@@ -17,6 +17,7 @@ from patchjudge.records.task import Task
 from patchjudge.records.verification import MAX_SAVED_FILE, PROJECT_FILES, Outcome, TouchedFile, Verification
 from patchjudge.sandbox import Environment
 from patchjudge.sandbox.engine import ENGINES
+from patchjudge.sandbox.python.ladder import override_for
 from patchjudge.verify import bytecode
 from patchjudge.verify.graded import GradedTests
 from patchjudge.verify.runners import runner_for
@@ -30,7 +31,8 @@ class Rig:
 
     def __init__(self, task: Task, environment: Environment, settings: Settings, *, verbatim: bool = False) -> None:
         self.task, self.environment, self.settings, self.verbatim = task, environment, settings, verbatim
-        self.runner = runner_for(task, environment.info, verbatim=verbatim)
+        setup = override_for(task, settings).setup if environment.info.sandbox == "native" else ()
+        self.runner = runner_for(task, environment.info, verbatim=verbatim, setup=setup)
         self._supply = Supply(environment)
         self._set_up: Environment | None = None
         self._has_bytecode = False
@@ -69,8 +71,13 @@ class Rig:
         sabotaged: Collection[str] = (),
         tests: Tests = "watched",
         warm_up: bool = False,
+        only: Collection[str] | None = None,
+        rebuilt: Collection[str] = (),
     ) -> Verification:
-        """Run the tests on the patch, less its changes to `without`. Grading the results is left to the caller."""
+        """Run the tests on the patch, less its changes to `without`. Grading the results is left to the caller.
+
+        `only` names the tests that matter, and the sources in `rebuilt` are built as if the patch had changed them.
+        """
         started = time.monotonic()
         with self.patched(patch) as (shell, applied):
             trial = Verification(
@@ -92,16 +99,25 @@ class Rig:
             if warm_up:
                 bytecode.mark(shell)
             testing = time.monotonic()
-            trial = self._test(shell, changed, trial)
+            trial = self._test(shell, changed, trial, only, rebuilt)
             seconds = {"prepare": testing - started, "tests": time.monotonic() - testing}
             if warm_up:
                 self._warm_up(shell)
         return trial.replace(seconds={name: round(value, 3) for name, value in seconds.items()})
 
-    def _test(self, shell: Shell, changed: list[str], trial: Verification) -> Verification:
+    def _test(
+        self,
+        shell: Shell,
+        changed: list[str],
+        trial: Verification,
+        only: Collection[str] | None,
+        rebuilt: Collection[str],
+    ) -> Verification:
         graded = self.graded
+        if only is not None:
+            only = [graded.aliases.get(test, test) for test in only]
         log, results = self.runner.run(
-            shell, [*changed, *graded.hidden], self.settings.test_timeout, set_up=self.is_set_up
+            shell, [*changed, *graded.hidden, *rebuilt], self.settings.test_timeout, set_up=self.is_set_up, only=only
         )
         _require_room(shell)
         results = results.replace(witnessed=graded.witnessed(shell, changed), aliases=graded.aliases)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from patchjudge.records.base import as_bytes
@@ -10,22 +10,14 @@ from patchjudge.records.errors import TaskError
 from patchjudge.records.shell import Completed, EnvironmentInfo, SandboxKind, Shell
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Results
-from patchjudge.verify import junit, official
+from patchjudge.sandbox.variables import in_folder
+from patchjudge.verify import junit, official, rebuild
 from patchjudge.verify.script import Script, with_exit_code
+from patchjudge.verify.steering import Steering
 
-_MAX_REPORT_BYTES = 2**28
-# Each pytest of a command such as `pytest a && pytest b` gets a file of its own. The `:` springs the trap once.
-_ASK_FOR_REPORTS = """rm -rf "$reports"; mkdir "$reports"; : >"$reports.started"
-export PATCHJUDGE_JUNIT="$reports/report.xml"
-options=${PYTEST_ADDOPTS-} number=0
-trap 'export PYTEST_ADDOPTS="$options -o junit_family=xunit1 --junitxml=\\"$reports/$((++number)).xml\\""' DEBUG
-:
-"""
-_PRINT_REPORTS = """print() { find "$@" -type f -name '*.xml' -newer "$reports.started" -exec sh -c \\
-    'for file; do grep -q "<testsuite" "$file" && cat "$file" && printf "\\0"; done' sh {} + 2>/dev/null; }
-set -- "$reports"/*.xml
-if [ -e "$1" ]; then for file; do cat "$file"; printf '\\0'; done; else print . $named; fi
-"""
+_CUT_SHORT = re.compile(
+    rb"^!+ (stopping after|Interrupted|KeyboardInterrupt|_pytest\.outcomes\.Exit|xdist\.)", re.MULTILINE
+)
 
 
 class Runner(Protocol):
@@ -38,16 +30,27 @@ class Runner(Protocol):
     """Lines that an environment may run once, for all attempts."""
 
     def run(
-        self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool, env: Mapping[str, str] | None = None
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
     ) -> tuple[bytes, Results]:
-        """The log and the results. `changed` are the files that differ from the base, and `set_up` is as above."""
+        """The log and the results. `changed` are the files that differ from the base, and `set_up` is as above.
+
+        A runner that can be steered leaves out the test functions that `only` does not name.
+        """
 
 
-def runner_for(task: Task, info: EnvironmentInfo, *, verbatim: bool) -> Runner:
+def runner_for(task: Task, info: EnvironmentInfo, *, verbatim: bool, setup: Sequence[str] = ()) -> Runner:
+    """`setup` are the user's commands that prepared the tree, and may have built something in it."""
     if task.eval_script:
         return ScriptRunner(task, task.eval_script, info.sandbox, verbatim=verbatim)
     if task.test_command:
-        return CommandRunner(task, task.test_command)
+        return CommandRunner(task, task.test_command, setup)
     raise TaskError(f"{task.instance_id} has no `test_command` or `eval_script`; add one, or use --no-tests")
 
 
@@ -67,36 +70,66 @@ class ScriptRunner(Runner):
         self.system_setup = self._script.system_setup if self._script and not on_host else ""
 
     def run(
-        self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool, env: Mapping[str, str] | None = None
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
     ) -> tuple[bytes, Results]:
-        text = self._text
+        steering = None if only is None else Steering(shell, only)
+        text, opening = self._text, steering.opening if steering else ""
         if self._script:
-            lean = self._script.lean(changed, system_setup=not (set_up or self._on_host), install=not self._on_host)
-            text = self._activation + lean
+            text = self._script.lean(changed, system_setup=not (set_up or self._on_host), install=not self._on_host)
+            opening = self._activation + opening
+        compiled = rebuild.compiled(changed)
+        if compiled:
+            text = rebuild.watching_builds(shell, text, compiled)
         path = f"{shell.scratch}/eval.sh"
-        shell.write(path, as_bytes(with_exit_code(text)))
+        shell.write(path, as_bytes(opening + with_exit_code(text)))
         done = shell.run(f"exec bash {shlex.quote(path)}", timeout=timeout, env=env)
         results = official.grade(self._task, done.output)
-        return _log(done), results.replace(timed_out=done.timed_out, resolved=results.resolved and not done.timed_out)
+        return _log(done), results.replace(
+            timed_out=done.timed_out,
+            resolved=results.resolved and not done.timed_out,
+            steered=steering is not None and steering.was_used(),
+            unbuilt=bool(compiled) and rebuild.script_failed(shell),
+        )
 
 
 class CommandRunner(Runner):
     installs_tests = False
     system_setup = ""
 
-    def __init__(self, task: Task, command: str) -> None:
+    def __init__(self, task: Task, command: str, setup: Sequence[str]) -> None:
+        self._folder, self._setup = task.folder, [in_folder(task.folder, line) for line in setup]
         self.command, self.test_patch = command, _test_patch(task)
         self._targets = (*task.fail_to_pass, *task.pass_to_pass)
 
     def run(
-        self, shell: Shell, changed: list[str], timeout: float, *, set_up: bool, env: Mapping[str, str] | None = None
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
     ) -> tuple[bytes, Results]:
-        folder = f"reports={shlex.quote(f'{shell.scratch}/reports')}\n"
-        done = shell.run(folder + _ASK_FOR_REPORTS + self.command, timeout=timeout, env=env)
-        named = " ".join(re.findall(r"(?<![\w.}])/[\w./-]+\.xml", self.command))
-        found = shell.run(f"{folder}named='{named}'\n{_PRINT_REPORTS}", max_output=_MAX_REPORT_BYTES)
-        statuses = junit.read(found.output.split(b"\0"), self._targets)
-        return _log(done), Results(statuses=statuses, exit_code=done.exit_code, timed_out=done.timed_out)
+        build = rebuild.Build.run(shell, rebuild.compiled(changed), self._setup, timeout)
+        steering = Steering(shell, only)
+        done = shell.run(in_folder(self._folder, steering.around(self.command)), timeout=timeout, env=env)
+        reports, steered = steering.reports(self.command)
+        return build.log + _log(done), junit.read(reports, self._targets).replace(
+            exit_code=done.exit_code,
+            timed_out=done.timed_out,
+            steps=steering.steps(done.exit_code),
+            steered=steered,
+            cut_short=bool(done.exit_code and _CUT_SHORT.search(done.output)),
+            unbuilt=build.left_stale(shell),
+        )
 
 
 def _test_patch(task: Task) -> bytes:

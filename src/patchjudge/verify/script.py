@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from patchjudge.sandbox.container import ACTIVATION
+from patchjudge.verify.rebuild import COMPILED, PACKAGING
 
 _START, _END = ">>>>> Start Test Output", ">>>>> End Test Output"
 _TEST_PATCH = re.compile(r"^git apply (?:-v )?- <<'(\w+)'$", re.MULTILINE)
@@ -16,12 +17,6 @@ _NEEDLESS = re.compile(
 _SYSTEM_SETUP = re.compile(r"sed -i '[^']*' /etc/locale\.gen && locale-gen")
 _INSTALL = re.compile(r"(python -m )?pip install [^&;|]*|python setup\.py (install|develop)")
 _EDITABLE = re.compile(r" -e '?\.(\[[\w,-]+\])?'?( -\S+)*$|setup\.py develop$")
-_NEEDS_REINSTALL = re.compile(
-    r"(^|/)(setup[\w-]*\.(py|cfg)|pyproject\.toml|MANIFEST\.in|meson\.(build|options)|CMakeLists\.txt|Cargo\.toml"
-    r"|\w*requirements[\w-]*\.txt|__pkginfo__\.py)$"
-    r"|\.(pyx|pxd|pxi|tp|in|templ|src|[ch](c|h|pp|xx)?|m|mm|f|f90|rs|cu|l|y)$|(^|/)(_build_utils|build_tools)/",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +62,7 @@ class Script:
 
     def lean(self, changed: list[str], *, system_setup: bool, install: bool) -> str:
         """The script for a tree that has the hidden tests, and whose `changed` files differ from the image's."""
-        reinstall = any(map(_NEEDS_REINSTALL.search, changed))
+        reinstall = any(PACKAGING.search(path) or COMPILED.search(path) for path in changed)
 
         def needed(line: str) -> bool:
             if _INSTALL.fullmatch(line):

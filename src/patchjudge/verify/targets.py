@@ -1,11 +1,12 @@
 """Which tests a patch must pass, and whether it did. Pure functions of results."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Results, Status, Tally, Verification
+from patchjudge.verify.names import cases_of, earlier_names, is_in, worst
 
 WHOLE_COMMAND = "the test command"
 """The one target where a runner gives nothing but its exit status."""
@@ -40,87 +41,147 @@ def failures(graded: Verification) -> tuple[str, ...]:
     return tuple(test for tally in (graded.fail_to_pass, graded.pass_to_pass) if tally for test in tally.failed)
 
 
+def failed_steps(results: Results) -> list[str]:
+    return [step for step, status in results.steps.items() if status == "failed"]
+
+
+def is_step(name: str) -> bool:
+    """It is the command or a part of it, and not a test."""
+    return name == WHOLE_COMMAND or name.startswith("the step `")
+
+
+def named_as_in(before: Results, results: Results, changed: Collection[str] = ()) -> dict[str, Status]:
+    """The statuses of `results`, under the names that an earlier run had for the same tests."""
+    names = earlier_names(before, results, changed)
+    statuses = {names.get(test, test): status for test, status in results.statuses.items()}
+    # A file that cannot be collected fails under its own name, which no test has once it is mended.
+    sound = _files(having("passed", results)) - _files(having("failed", results))
+    mended: dict[str, Status] = {test: "passed" for test in having("failed", before) if test in sound}
+    return mended | statuses
+
+
 @dataclass(frozen=True, slots=True)
 class Targets:
     fail_to_pass: tuple[str, ...]
     pass_to_pass: tuple[str, ...]
+    control: Results | None = None
+    """The run that names the tests and shows which steps can succeed: the reference's, or else the empty patch's."""
     derived: bool = False
     """They come from control runs, and not from the task."""
     excused: frozenset[str] | None = None
     """With no reference to go by: the tests that failed before the patch. No other test may fail."""
+    stand_ins: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a listed id whose parameters not even the control reports: the unlisted cases of its function."""
 
     @classmethod
-    def listed(cls, task: Task) -> "Targets":
-        return cls(task.fail_to_pass, task.pass_to_pass)
+    def listed(cls, task: Task, control: Results | None = None) -> "Targets":
+        if control is None or task.eval_script:
+            return cls(task.fail_to_pass, task.pass_to_pass)
+        listed = {*task.fail_to_pass, *task.pass_to_pass}
+        unlisted = [test for test in control.statuses if test not in listed]
+        stand_ins = {}
+        for test in sorted(listed - control.statuses.keys()):
+            cases = cases_of(test, unlisted) if "[" in test else []
+            if task.reference is None and test in task.fail_to_pass:
+                cases = [case for case in cases if control.statuses[case] == "failed"]
+            if cases:
+                stand_ins[test] = cases
+        return cls(task.fail_to_pass, task.pass_to_pass, control, stand_ins=stand_ins)
 
     @classmethod
     def between(cls, empty: Results, reference: Results) -> "Targets":
         if not reference.statuses:
-            return cls._whole_command(empty)
-        passing, before = having("passed", reference), set(having("passed", empty))
-        fixed, kept = (tuple(test for test in passing if (test in before) is side) for side in (False, True))
-        return cls(fixed, kept, derived=True)
+            return cls._whole_command(empty, reference)
+        passing, before = having("passed", reference), named_as_in(reference, empty)
+        fixed, kept = (tuple(t for t in passing if (before.get(t) == "passed") is side) for side in (False, True))
+        return cls(fixed, kept, reference, derived=True)
 
     @classmethod
     def without_reference(cls, empty: Results, untouched: Results) -> "Targets":
         """`untouched` is the run without the hidden tests, and the same as `empty` where there are none."""
         if not empty.statuses:
-            return cls._whole_command(empty)
-        excused = frozenset(having("failed", untouched))
+            return cls._whole_command(empty, untouched)
+        excused = frozenset(test for test, status in named_as_in(empty, untouched).items() if status == "failed")
         fixed = tuple(test for test in having("failed", empty) if test not in excused)
-        return cls(fixed, tuple(having("passed", empty)), derived=True, excused=excused)
+        control = empty.replace(steps=untouched.steps)
+        return cls(fixed, tuple(having("passed", empty)), control, derived=True, excused=excused)
 
     @classmethod
-    def _whole_command(cls, empty: Results) -> "Targets":
+    def _whole_command(cls, empty: Results, control: Results) -> "Targets":
         whole = (WHOLE_COMMAND,)
-        return cls((), whole, derived=True) if empty.exit_code == 0 else cls(whole, (), derived=True)
+        fixed, kept = ((), whole) if empty.exit_code == 0 else (whole, ())
+        return cls(fixed, kept, control, derived=True)
 
     @property
     def all(self) -> tuple[str, ...]:
         return self.fail_to_pass + self.pass_to_pass
 
-    def sparing(self, changed: Collection[str], results: Results) -> "Targets":
+    def sparing(self, trial: Verification) -> "Targets":
         """Without the tests that the patch took out of the files that it changed."""
+        statuses, changed = self.statuses(trial), [file.path for file in trial.files]
         gone = (None, "skipped", "xfailed")
-        kept = (
-            t for t in self.pass_to_pass if t.partition("::")[0] not in changed or results.statuses.get(t) not in gone
-        )
+        kept = (test for test in self.pass_to_pass if statuses.get(test) not in gone or not is_in(test, changed))
         return replace(self, pass_to_pass=tuple(kept))
+
+    def excusing(self, names: Collection[str]) -> "Targets":
+        """With these tests and steps taken to have failed before the patch."""
+        assert self.control
+        steps = self.control.steps | {name: "failed" for name in names if is_step(name)}
+        return replace(
+            self,
+            pass_to_pass=tuple(test for test in self.pass_to_pass if test not in names),
+            control=self.control.replace(steps=steps),
+            excused=None if self.excused is None else self.excused.union(names),
+        )
 
     def grade(self, trial: Verification) -> Verification:
         """By SWE-bench's rule: an expected failure passes, and a skip keeps a test that passed before."""
         if (results := trial.results) is None:
             return trial
-        statuses, known = self._statuses(results), {*self.all, *(self.excused or ())}
-        new = () if self.excused is None else tuple(test for test in having("failed", results) if test not in known)
+        statuses, known = self.statuses(trial), {*self.all, *(self.excused or ())}
+        failing = [test for test, status in statuses.items() if status == "failed" and test != WHOLE_COMMAND]
+        new = () if self.excused is None else tuple(test for test in failing if test not in known)
         fixed = _tally(self.fail_to_pass + new, statuses, ("passed", "xfailed"))
         kept = _tally(self.pass_to_pass, statuses, ("passed", "xfailed", "skipped"))
-        resolved = (
-            not (fixed.failed or kept.failed or results.timed_out) if results.resolved is None else results.resolved
-        )
+        if WHOLE_COMMAND not in fixed.failed + kept.failed:
+            kept = kept.replace(failed=kept.failed + self._broken_steps(results, failing))
+        sound = not (fixed.failed or kept.failed or results.timed_out)
+        resolved = sound if results.resolved is None else results.resolved
+        passed = resolved or (sound and bool(results.flaky))
         return trial.replace(
-            outcome=Outcome.TIMEOUT if results.timed_out else Outcome.PASSED if resolved else Outcome.FAILED,
+            outcome=Outcome.TIMEOUT if results.timed_out else Outcome.PASSED if passed else Outcome.FAILED,
             swebench_resolved=resolved,
             fail_to_pass=fixed,
             pass_to_pass=kept,
         )
 
-    def _statuses(self, results: Results) -> dict[str, Status]:
-        statuses = results.statuses.copy()
-        statuses[WHOLE_COMMAND] = "passed" if results.exit_code == 0 else "failed"
+    def statuses(self, trial: Verification) -> dict[str, Status]:
+        """Under the control's names. Tests are followed to other files only where any failure counts."""
+        results = results_of(trial)
+        changed = [] if self.excused is None else [file.path for file in trial.files]
+        statuses = named_as_in(self.control, results, changed) if self.control else results.statuses.copy()
         if not self.derived:
-            return statuses
-        # Parameters can hold an address or a path, and so differ from run to run. And a file that cannot be
-        # collected fails under its own name, which no test has once it is mended.
-        sound = _groups(having("passed", results)) - _groups(having("failed", results))
-        for test in self.all:
-            if test.partition("[")[0] in sound:
-                statuses.setdefault(test, "passed")
+            # A listed id is matched by what it says, and not by what else is missing.
+            statuses |= {test: results.statuses.get(test, "failed") for test in self.all}
+        for test, cases in self.stand_ins.items():
+            statuses[test] = worst(statuses.get(case, "failed") for case in cases)
+        statuses[WHOLE_COMMAND] = "passed" if results.exit_code == 0 else "failed"
         return statuses
 
+    def _broken_steps(self, results: Results, failing: list[str]) -> tuple[str, ...]:
+        """Steps that fail, and do not for the control. One that the control never reached proves nothing."""
+        control = self.control
+        if control is None or not control.steps:
+            return ()
+        # Where the runner is not steered, a test that newly fails is reason enough for a step to fail.
+        if not results.steered and any(control.statuses.get(test) != "failed" for test in failing):
+            return ()
+        unreached = "failed" if failed_steps(control) else "passed"
+        return tuple(step for step in failed_steps(results) if control.steps.get(step, unreached) == "passed")
 
-def _groups(tests: list[str]) -> set[str]:
-    return {test.partition(mark)[0] for test in tests for mark in ("[", "::")}
+
+def _files(tests: list[str]) -> set[str]:
+    return {test.partition("::")[0] for test in tests}
 
 
 def _tally(tests: tuple[str, ...], statuses: dict[str, Status], good: tuple[Status, ...]) -> Tally:

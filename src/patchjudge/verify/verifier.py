@@ -15,12 +15,13 @@ from patchjudge.records.verification import Outcome, Verification
 from patchjudge.sandbox import Environment
 from patchjudge.verify import official
 from patchjudge.verify.checks import Checks
-from patchjudge.verify.controls import Controls, Disturbed, FlakyTask, NoRunner, ReferenceFails
+from patchjudge.verify.controls import Controls, Disturbed, NoRunner, ReferenceFails
 from patchjudge.verify.examination import Examination
 from patchjudge.verify.rig import Rig, not_applied
 
-VERSION = "2"
-"""Raise it when the same inputs could give another verification."""
+VERSION = "3"
+"""Raise it when the same inputs could give another verification, and add the old one to the list below."""
+_EARLIER_VERSIONS = ("2",)
 _LIMITS = {"test_timeout", "memory_mb", "max_processes", "max_output_mb", "pass_env"}
 
 
@@ -36,7 +37,9 @@ class Verifier:
     ) -> None:
         self._task, self._settings, self._logs = task, settings, controls
         grader = official.version() if task.eval_script else None
-        self._key = digest(VERSION, grader, task, environment.info, settings.model_dump(include=_LIMITS))
+        inputs = (grader, task, environment.info, settings.model_dump(include=_LIMITS))
+        self._key = digest(VERSION, *inputs)
+        self._earlier_keys = [digest(version, *inputs) for version in _EARLIER_VERSIONS]
         self._made = ExitStack()
         self._lock = threading.Lock()
         self._environments = map(self._made.enter_context, environment.alternatives())
@@ -46,7 +49,14 @@ class Verifier:
         self._ruled_out: set[str] = set()
 
     def key(self, patch: Blob) -> str:
-        return digest(self._key, patch.sha256, self._settings.model_dump(include=set(CheckSettings.model_fields)))
+        return self._for_patch(self._key, patch)
+
+    def earlier_keys(self, patch: Blob) -> list[str]:
+        """The keys that earlier versions gave to the same inputs."""
+        return [self._for_patch(key, patch) for key in self._earlier_keys]
+
+    def _for_patch(self, key: str, patch: Blob) -> str:
+        return digest(key, patch.sha256, self._settings.model_dump(include=set(CheckSettings.model_fields)))
 
     def verify(self, patch: bytes) -> Verification:
         """A fault of the task or of the infrastructure comes back as the outcome `error`."""
@@ -71,8 +81,6 @@ class Verifier:
             examination = Examination(patch, self._controls)
             try:
                 return self._checks[examination.controls].add_to(examination.conclude(), patch)
-            except FlakyTask as fault:
-                return examination.error(fault)
             except (TaskError, NoRunner) as fault:
                 if (last_word := self._try_another_way(examination.controls, fault)) is not None:
                     return examination.error(last_word)

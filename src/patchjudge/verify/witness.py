@@ -6,9 +6,11 @@ takes the place of a blank line where it can, so line numbers, the call stack an
 """
 
 import ast
+import io
 import re
 import secrets
 import shlex
+import tokenize
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -50,9 +52,14 @@ class Witness:
 
     def watch(self, path: str, source: bytes, wanted: Callable[[str], bool]) -> bytes:
         """`source` with the functions watched whose name or docstring is wanted. Other files come back as they are."""
-        if (tree := module(source)) is None:
+        try:
+            encoding, _ = tokenize.detect_encoding(io.BytesIO(source).readline)
+            utf8 = source.decode(encoding).encode()
+        except (SyntaxError, UnicodeError):
             return source
-        lines = source.splitlines(keepends=True)
+        if (tree := module(utf8)) is None:
+            return source
+        lines = utf8.splitlines(keepends=True)
         edits: list[Edit] = []
         for function in tests_in(tree):
             title = title_of(function)
@@ -68,7 +75,7 @@ class Witness:
         edits.append(
             at_the_top(tree, f"{self._name} = __import__('runpy').run_path({self._helper!r})['finished']", lines)
         )
-        return edited(lines, edits) + f"\n\ndef {self._name}_(value):\n    assert value\n".encode()
+        return f"{edited(lines, edits).decode()}\n\ndef {self._name}_(value):\n    assert value\n".encode(encoding)
 
     def _call(self, path: str, function: Function) -> str:
         token = secrets.token_hex(4).encode()

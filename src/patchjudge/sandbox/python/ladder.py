@@ -28,7 +28,7 @@ class Candidate(Record):
 
 
 def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> list[Candidate]:
-    override, today = _override(task, settings), date.today()
+    override, today = override_for(task, settings), date.today()
     days: list[date | None]
     if override.python == "host" or (not override.python and _OWN_INTERPRETER.search(task.test_command or "")):
         days = [None]
@@ -56,7 +56,7 @@ def python_for(project: Project, day: date, override: EnvironmentOverride, comma
     return interpreters.choose(ideal, project.requires_python)
 
 
-def _override(task: Task, settings: EnvironmentSettings) -> EnvironmentOverride:
+def override_for(task: Task, settings: EnvironmentSettings) -> EnvironmentOverride:
     """Every table that matches, the later over the earlier."""
     merged = EnvironmentOverride()
     for pattern, override in settings.environments.items():
