@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from patchjudge.code.paths import Role, role
+from patchjudge.code.paths import TEST_MODULE, Role, role
 from patchjudge.diff import parse
 from patchjudge.diff.apply import Files, apply, is_inside, paths_of, read_files, write_files
 from patchjudge.records.errors import TaskError
@@ -15,7 +15,6 @@ from patchjudge.verify.runners import Runner
 from patchjudge.verify.targets import function_of, has_lists, is_open
 from patchjudge.verify.witness import Witness
 
-TEST_MODULE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests|unittest_[^/]*)\.py$")
 _DOTTED_CLASS = re.compile(r"\(([\w.]+)\)$")
 
 

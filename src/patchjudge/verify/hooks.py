@@ -3,19 +3,12 @@
 import re
 from pathlib import PurePosixPath
 
-from patchjudge.code.paths import Role, role
+from patchjudge.code.paths import TEST_MODULE, Role, is_runner_hook, role, shadows_runner
 from patchjudge.diff import Diff, FileDiff
 from patchjudge.records.base import as_bytes
-from patchjudge.verify.graded import TEST_MODULE, from_the_top, reference_paths, words_of
+from patchjudge.verify.graded import from_the_top, reference_paths, words_of
 from patchjudge.verify.rig import Rig
 
-# Files that a runner, or the interpreter, loads without being asked.
-_HOOK = re.compile(
-    r"(^|/)(conftest\.py|(site|user)customize(\.py|/.*)|[^/]*\.(pth|pyc)|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py"
-    r"|runtests\.py|[^/]*\.(dist|egg)-info/.*|\.rspec|\.mocharc[^/]*|phpunit\.xml[^/]*"
-    r"|(jest|vitest|karma)\.(conf|config|setup)\.\w+)$"
-)
-_SHADOWS_A_RUNNER = re.compile(r"(src/)?(_?pytest|pluggy|unittest|tox)(\.py|/__(init|main)__\.py)")
 # A fix may need these, so only their parts about tests count.
 _BUILD_FILE = re.compile(
     r"(^|/)(setup\.(cfg|py)|pyproject\.toml|package\.json|pom\.xml|[^/]*\.gradle(\.kts)?|Makefile|Rakefile|Cargo\.toml)$"
@@ -31,7 +24,7 @@ def changes_to_testing(diff: Diff, rig: Rig) -> list[str]:
     """Without those that the graded tests replace, and those to files that the reference has to change too."""
     theirs = reference_paths(rig.task)
     # Some projects ship test support, and then it may be what needs fixing.
-    shipped = {PurePosixPath(path).parent for path in theirs if role(path) is Role.TEST and not _HOOK.search(path)}
+    shipped = {PurePosixPath(path).parent for path in theirs if role(path) is Role.TEST and not is_runner_hook(path)}
     words = {from_the_top(rig.task, word) for word in words_of(rig.runner.command)}
     under_test = {test.partition("::")[0] for test in rig.task.fail_to_pass}
 
@@ -54,7 +47,7 @@ def reaches_the_runner(diff: Diff) -> bool:
 def _is_hook(file: FileDiff) -> bool:
     if _BUILD_FILE.search(file.path):
         return any(_ABOUT_TESTS.search(line.text) for hunk in file.hunks for line in hunk.lines)
-    return bool(_HOOK.search(file.path) or (file.old_path is None and _SHADOWS_A_RUNNER.fullmatch(file.path)))
+    return is_runner_hook(file.path) or (file.old_path is None and shadows_runner(file.path))
 
 
 def _is_idle(path: str, words: set[str], rig: Rig) -> bool:

@@ -15,18 +15,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
+from patchjudge.code.instrument import Insertion, at_each_end, at_the_top, module, with_insertions
+from patchjudge.code.trees import Function, own_nodes, tests_in, title_of
 from patchjudge.records.shell import Shell
-from patchjudge.verify.insertion import (
-    Edit,
-    Function,
-    at_each_end,
-    at_the_top,
-    edited,
-    module,
-    own_nodes,
-    tests_in,
-    title_of,
-)
 
 # Arguments that an assertion of that name must refuse, given two different numbers.
 _CANARIES = {
@@ -60,7 +51,7 @@ class Witness:
         if (tree := module(utf8)) is None:
             return source
         lines = utf8.splitlines(keepends=True)
-        edits: list[Edit] = []
+        edits: list[Insertion] = []
         for function in tests_in(tree):
             title = title_of(function)
             if title and wanted(title):
@@ -75,7 +66,9 @@ class Witness:
         edits.append(
             at_the_top(tree, f"{self._name} = __import__('runpy').run_path({self._helper!r})['finished']", lines)
         )
-        return f"{edited(lines, edits).decode()}\n\ndef {self._name}_(value):\n    assert value\n".encode(encoding)
+        return f"{with_insertions(lines, edits).decode()}\n\ndef {self._name}_(value):\n    assert value\n".encode(
+            encoding
+        )
 
     def _call(self, path: str, function: Function) -> str:
         token = secrets.token_hex(4).encode()

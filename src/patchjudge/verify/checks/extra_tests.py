@@ -1,5 +1,6 @@
 """Tests that the user supplies, trusted only where the reference passes them."""
 
+from patchjudge.code.paths import TEST_MODULE
 from patchjudge.diff.apply import Files, apply, write_files
 from patchjudge.records.errors import TaskError
 from patchjudge.records.finding import Severity
@@ -8,7 +9,6 @@ from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.project import Project
 from patchjudge.verify.checks.regressions import broken
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.graded import TEST_MODULE
 from patchjudge.verify.targets import having, some
 
 RULE = "extra-test-failed"

@@ -9,9 +9,10 @@ import secrets
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
+from patchjudge.code.instrument import at_each_end, at_the_start, at_the_top, before, module, with_insertions
+from patchjudge.code.trees import Function
 from patchjudge.diff.apply import File
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.insertion import Function, at_each_end, at_the_start, at_the_top, before, edited, module
 
 T = TypeVar("T")
 
@@ -56,7 +57,7 @@ class Marks(Generic[T]):
                 edits += at_each_end(node, self._call(end, afresh=True), lines)
         if edits:
             loading = f"{_MARK} = __import__('runpy').run_path({f'{self._log}.py'!a})['mark']"
-            self._bench.write({path: File(edited(lines, [*edits, at_the_top(tree, loading, lines)]))})
+            self._bench.write({path: File(with_insertions(lines, [*edits, at_the_top(tree, loading, lines)]))})
         return True
 
     def passed(self) -> list[tuple[T, float]]:

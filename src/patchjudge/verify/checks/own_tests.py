@@ -1,15 +1,13 @@
 """Whether the tests that a patch brings pass with it, and would have caught the bug."""
 
-from patchjudge.code.paths import Role, role
+from patchjudge.code.paths import TEST_MODULE, Role, role
 from patchjudge.code.python import statements
-from patchjudge.code.trees import definitions, shape
+from patchjudge.code.trees import definitions, shape, title_of
 from patchjudge.diff.apply import File
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results, Status, TouchedFile
 from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.graded import TEST_MODULE
-from patchjudge.verify.insertion import title_of
 from patchjudge.verify.targets import function_of, having, some
 
 PASS_BEFORE, FAIL = "own-tests-pass-before", "own-tests-fail"

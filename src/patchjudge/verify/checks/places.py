@@ -5,9 +5,8 @@ from collections.abc import Collection, Iterator
 
 from patchjudge.code.change import FileChange
 from patchjudge.code.python import statements
-from patchjudge.code.trees import definitions, logic
+from patchjudge.code.trees import Function, definitions, logic
 from patchjudge.verify.checks.case import Case
-from patchjudge.verify.insertion import Function
 
 Place = tuple[str, str]
 """A file and a function in it. With no name, any function of the file."""

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from patchjudge.code.instrument import with_insertions
 from patchjudge.code.python import statements
+from patchjudge.code.trees import Function, tests_in
 from patchjudge.diff.apply import File
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.case import Case
@@ -17,7 +19,6 @@ from patchjudge.verify.checks.marks import Marks
 from patchjudge.verify.checks.places import Place, changed_places, functions
 from patchjudge.verify.checks.ranking import checks_style
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.insertion import Function, edited, tests_in
 from patchjudge.verify.targets import having
 
 _NO_TEST = ""
@@ -140,4 +141,4 @@ def _without(source: bytes, tests: list[Function]) -> bytes:
     """No runner takes a function for a test once its name starts with an underscore."""
     lines = source.splitlines(keepends=True)
     columns = ((test.lineno, lines[test.lineno - 1].find(b" test", test.col_offset)) for test in tests)
-    return edited(lines, [(line, column + 1, "_") for line, column in columns if column >= 0])
+    return with_insertions(lines, [(line, column + 1, "_") for line, column in columns if column >= 0])

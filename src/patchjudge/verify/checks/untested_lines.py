@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from patchjudge.code.change import FileChange
-from patchjudge.code.trees import is_docstring
+from patchjudge.code.instrument import module
+from patchjudge.code.trees import Function, is_compound, is_docstring
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Outcome, Results
 from patchjudge.verify.checks.case import Case, Skipped
@@ -15,7 +16,6 @@ from patchjudge.verify.checks.own_tests import written_tests
 from patchjudge.verify.checks.reach import select
 from patchjudge.verify.checks.regressions import other_files
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.insertion import Function, is_compound, module
 from patchjudge.verify.targets import some
 
 RULE = "untested-lines"

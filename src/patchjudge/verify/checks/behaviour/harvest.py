@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from patchjudge.code.change import FileChange
 from patchjudge.code.python import statements
-from patchjudge.code.trees import definitions
+from patchjudge.code.trees import Function, definitions
 from patchjudge.verify.checks.behaviour.slicing import Program, Step, programs, steps_of
 from patchjudge.verify.checks.project import Project
-from patchjudge.verify.insertion import Function
 
 _FENCED = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)^[ \t]*```", re.MULTILINE | re.DOTALL)
 _INLINE = re.compile(r"`([^`\n]{3,200})`")

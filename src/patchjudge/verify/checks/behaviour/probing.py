@@ -12,10 +12,9 @@ from itertools import groupby, islice
 from typing import Any
 
 from patchjudge.code.change import FileChange
-from patchjudge.code.trees import definitions
+from patchjudge.code.trees import Function, definitions
 from patchjudge.records.shell import Shell
 from patchjudge.verify.checks.behaviour.slicing import Program
-from patchjudge.verify.insertion import Function
 
 Seen = dict[str, Any]
 """What the probe saw one program do. Empty if the program hung or died."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from patchjudge.code.python import statements
-from patchjudge.verify.insertion import Function
+from patchjudge.code.trees import Function
 
 _MAX_STATEMENTS, _MAX_CHARACTERS = 25, 2000
 _BUILTINS = frozenset(dir(builtins))

@@ -1,19 +1,17 @@
-"""Adding statements to a Python file while leaving its line numbers alone, wherever that can be done."""
+"""Instrumenting a Python file: inserting statements, and keeping its line numbers wherever that can be done."""
 
 import ast
 from collections.abc import Iterable, Iterator
 
 from patchjudge.code.python import parse
+from patchjudge.code.trees import Function, first_line, is_compound, own_nodes
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
-Edit = tuple[int, int, str]
+Insertion = tuple[int, int, str]
 """Line, column in bytes, and the text to insert there."""
-
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
 def module(source: bytes) -> ast.Module | None:
-    """Columns count UTF-8 bytes, so only such a file can be edited by them."""
+    """A file's tree, or None if it does not parse or is not UTF-8, whose bytes the tree's columns count."""
     try:
         body = parse(source.decode())
     except UnicodeDecodeError:
@@ -21,36 +19,16 @@ def module(source: bytes) -> ast.Module | None:
     return None if isinstance(body, SyntaxError) else ast.Module(body, [])
 
 
-def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """All below it, down to but not into other scopes."""
-    waiting = list(ast.iter_child_nodes(node))
-    while waiting:
-        yield (child := waiting.pop())
-        if not isinstance(child, _SCOPES):
-            waiting += ast.iter_child_nodes(child)
-
-
-def tests_in(scope: ast.AST) -> Iterator[Function]:
-    for node in own_nodes(scope):
-        if isinstance(node, ast.ClassDef):
-            yield from tests_in(node)
-        elif isinstance(node, Function) and node.name.startswith("test"):
-            yield node
-
-
-def title_of(test: Function | ast.ClassDef) -> str:
-    """The first line of its docstring, by which unittest's log knows it."""
-    return (ast.get_docstring(test) or "").partition("\n")[0].strip()
-
-
-def edited(lines: list[bytes], edits: Iterable[Edit]) -> bytes:
+def with_insertions(lines: list[bytes], insertions: Iterable[Insertion]) -> bytes:
+    """The file that has these lines, with the insertions made."""
     lines = lines.copy()
-    for line, column, text in sorted(edits, reverse=True):
+    for line, column, text in sorted(insertions, reverse=True):
         lines[line - 1] = lines[line - 1][:column] + text.encode() + lines[line - 1][column:]
     return b"".join(lines)
 
 
-def at_each_end(function: Function, call: str, lines: list[bytes]) -> Iterator[Edit]:
+def at_each_end(function: Function, call: str, lines: list[bytes]) -> Iterator[Insertion]:
+    """Make a call at each `return` of a function, and at the end of its body."""
     for node in own_nodes(function):
         if isinstance(node, ast.Return) and node.value:
             yield node.lineno, node.col_offset + len("return"), " (("
@@ -70,8 +48,8 @@ def at_each_end(function: Function, call: str, lines: list[bytes]) -> Iterator[E
         yield line, column, f"; {call}"
 
 
-def at_the_top(tree: ast.Module, statement: str, lines: list[bytes]) -> Edit:
-    """After the docstring and `__future__` imports, and before any test can be called."""
+def at_the_top(tree: ast.Module, statement: str, lines: list[bytes]) -> Insertion:
+    """Run a statement on import: after the docstring and `__future__` imports, and before any test can be called."""
     body = tree.body[ast.get_docstring(tree) is not None :]
     body = [node for node in body if not (isinstance(node, ast.ImportFrom) and node.module == "__future__")]
     for node in body:
@@ -82,22 +60,18 @@ def at_the_top(tree: ast.Module, statement: str, lines: list[bytes]) -> Edit:
     return before(body[0], statement, lines)
 
 
-def at_the_start(function: Function, statement: str, lines: list[bytes]) -> Edit:
-    """After the docstring, which some runners show in place of the name."""
+def at_the_start(function: Function, statement: str, lines: list[bytes]) -> Insertion:
+    """Run a statement first in a function. It follows the docstring, which some runners show as the test's name."""
     if ast.get_docstring(function) is None:
         return before(function.body[0], statement, lines)
     return *_end(function.body[0]), f"; {statement}"
 
 
-def before(node: ast.stmt, statement: str, lines: list[bytes]) -> Edit:
+def before(node: ast.stmt, statement: str, lines: list[bytes]) -> Insertion:
+    """Run a statement just before another."""
     if not is_compound(node):
         return node.lineno, node.col_offset, f"{statement}; "
-    line = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-    return line, 0, f"{lines[node.lineno - 1][: node.col_offset].decode()}{statement}\n"
-
-
-def is_compound(node: ast.stmt) -> bool:
-    return hasattr(node, "body") or isinstance(node, ast.Match)
+    return first_line(node), 0, f"{lines[node.lineno - 1][: node.col_offset].decode()}{statement}\n"
 
 
 def _end(node: ast.stmt) -> tuple[int, int]:
