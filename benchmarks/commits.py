@@ -16,7 +16,7 @@ from patchjudge.code.paths import Role, role
 from patchjudge.pipeline.branch import judge_change
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
-from patchjudge.report.review import facts
+from patchjudge.report import review
 
 SIZES = range(5, 400)
 
@@ -48,9 +48,9 @@ def main() -> None:
             message = git(clone, "log", "--reverse", "--no-merges", "--format=%B", f"{commit}^..{commit}")
             task = Task(instance_id=commit, problem_statement=message, repo=str(clone), base_commit=f"{commit}^!")
             result = judge_change(task, Settings())
-            score = facts.score_of(result)
+            score = review.score_of(result)
             print(f"{clone.name} {commit[:10]} {score.value} {score.verdict}: {message.partition(chr(10))[0]}")
-            for finding, code in facts.quoted(result):
+            for finding, code in review.findings_with_code(result):
                 print(f"    {finding.severity} {finding.rule} {finding.place} {finding.message}\n      | {code}")
             verdicts[str(score.verdict)] += 1
             severities.update(finding.severity.value for finding in score.findings)

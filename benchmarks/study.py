@@ -16,8 +16,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from patchjudge.report import markup
-from patchjudge.report.words import percent
+from patchjudge.report import markdown
+from patchjudge.report.formatting import percent
 
 STUDY = Path(__file__).parents[1] / "docs" / "study.md"
 STRONG = 0.65
@@ -51,7 +51,7 @@ def ranking(run: Path, names: list[str]) -> Iterator[str]:
     report = json.loads(patchjudge("report", run, "--common", "--json", *(f"--agent={name}" for name in names)).stdout)
     agents = report["agents"]
     yield f"{len(agents)} agents on their {agents[0]['tasks']} common tasks, by judge version `{agents[0]['version']}`."
-    yield markup.escape(report["answer"][0])
+    yield markdown.escape(report["answer"][0])
 
     def rank(agent: dict[str, Any], measure: str) -> str:
         return str(1 + sum(other[measure]["bounds"][0] > agent[measure]["bounds"][0] for other in agents))
@@ -67,7 +67,7 @@ def ranking(run: Path, names: list[str]) -> Iterator[str]:
         for each in agents
     ]
     header = ["Agent", "Rank", "Resolved", "Rank", "Mergeable", "With clean-up", "MergeScore", "Commonest finding"]
-    yield markup.table(header, rows)
+    yield markdown.table(header, rows)
     answers: dict[str, dict[tuple[str, str], str]] = {"resolved": {}, "mergeable": {}, "merge_score": {}}
     for each in report["comparisons"]:
         answers[each["measure"]][each["first"], each["second"]] = each["answer"]
@@ -87,7 +87,7 @@ def selection(run: Path, pools: dict[str, list[str]]) -> Iterator[str]:
         rows.append(
             [f"{pool} ({len(names)})", *(figures[key] for key in ("random", "selected", "oracle", "Gain over random:"))]
         )
-    yield markup.table(["Pool", "Random", "Selected", "Oracle", "Gain over random"], rows)
+    yield markdown.table(["Pool", "Random", "Selected", "Oracle", "Gain over random"], rows)
 
 
 def fill(marker: str, blocks: Iterator[str]) -> None:

@@ -12,9 +12,8 @@ from patchjudge.agents.checkpoints import scan
 from patchjudge.agents.checkpoints.keeper import chain
 from patchjudge.agents.checkpoints.reading import only_reads
 from patchjudge.records.attempt import Checkpoint, Ending, Restoration
-from patchjudge.store.blobs import Blobs
 from patchjudge.store.disk import Disk
-from patchjudge.store.journal import Journal
+from patchjudge.store.journal import Blobs, Journal
 from support.model_server import ModelServer, bash, say
 from support.repos import FIX, FIXED
 from support.sandboxes import python_in

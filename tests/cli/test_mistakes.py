@@ -8,7 +8,7 @@ import pytest
 from patchjudge import pipeline
 from patchjudge.records.errors import InputError
 from patchjudge.report import summarise
-from patchjudge.report.closing import summary_lines
+from patchjudge.report.terminal import summary_lines
 from patchjudge.store import Run
 from support.batches import bare_task, prediction
 from support.commands import patchjudge, write_rows

@@ -258,7 +258,7 @@ SECOND = {"instance_id": "t-2"}
     ],
     ids=["per-task", "unnamed", "backups", "unnamed-backup", "only-per-task", "trajectories", "logs", "openhands"],
 )
-def test_an_attempt_in_several_forms_counts_once_with_its_cost(tmp_path, files, agent, cost):
+def test_an_attempt_saved_in_several_files_counts_once_with_its_cost(tmp_path, files, agent, cost):
     save(tmp_path, files)
     agent = agent or tmp_path.name
     assert summary(tmp_path) == [(agent, "t-1", cost), (agent, "t-2", cost)]

@@ -27,6 +27,7 @@ from inspect_ai.solver import solver, use_tools
 from inspect_ai.tool import bash
 from inspect_ai.util import sandbox
 
+from patchjudge.interop.inspect.private_api import header_entry
 from patchjudge.interop.inspect.scorer import merge_score
 
 ISSUE = "`add(2, 3)` returns -1 instead of 5."
@@ -339,3 +340,9 @@ def test_a_published_swe_bench_log_is_read_and_gains_a_merge_score(shared_data, 
     assert (rescored.asked, rescored.left, metrics(rescored.path)["mean"]) == (20, 0, 0.35)
     for sample in by_id(rescored.path).values():
         assert sample.scores["swe_bench_scorer"].value or sample.scores["merge_score"].value < 50
+
+
+def test_the_adapter_for_inspects_private_names_makes_the_header_entry_that_inspect_does(tmp_path):
+    task = Task(dataset=[Sample("question", target="answer")], solver=[], scorer=includes(ignore_case=False))
+    (log,) = eval(task, model="none/none", log_dir=str(tmp_path), display="none")
+    assert log.eval.scorers == [header_entry(includes(ignore_case=False))]

@@ -120,7 +120,7 @@ def test_one_model_with_other_settings_is_another_agent_in_a_run_and_in_a_report
         with pytest.raises(InputError, match="another agent_prompts"):
             pipeline.run(tasks, out=first.path, **options)
         reworded = pipeline.run(tasks, out=tmp_path / "c", **options)
-    assert [len(summarise([first, second]).standings) for second in (same, reworded)] == [1, 2]
+    assert [len(summarise([first, second]).agents) for second in (same, reworded)] == [1, 2]
 
 
 def test_a_second_file_under_the_same_name_is_refused_and_an_edited_one_is_read_again(tmp_path, caplog):
@@ -138,7 +138,7 @@ def test_a_second_file_under_the_same_name_is_refused_and_an_edited_one_is_read_
     assert column(evaluate(("b.json", wrong), agent_name="n"), "agent") == ["m", "n"]
     run = evaluate(("a.json", wrong))
     assert ([each.patch.text() for each in run.results()], "replaced" in caplog.text) == ([WRONG_FIX] * 2, True)
-    assert len(summarise([run, evaluate(("a.json", right), out="other")]).standings) == 3
+    assert len(summarise([run, evaluate(("a.json", right), out="other")]).agents) == 3
 
 
 def test_a_bare_copy_of_an_attempt_does_not_replace_its_cost(tmp_path):

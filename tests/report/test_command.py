@@ -8,11 +8,12 @@ from patchjudge.records.errors import InputError
 from patchjudge.records.finding import Finding
 from patchjudge.records.model import Usage
 from patchjudge.records.score import Score
-from patchjudge.report import markup, summarise
+from patchjudge.report import markdown as markup
+from patchjudge.report import summarise
+from patchjudge.report.agent_stats import MERGEABLE
 from patchjudge.report.answer import Report
 from patchjudge.report.document import as_document
 from patchjudge.report.markdown import as_markdown
-from patchjudge.report.standing import MERGEABLE
 from patchjudge.report.terminal import as_text
 from support.commands import patchjudge
 from support.runs import result, score, write_run
@@ -101,7 +102,7 @@ def test_a_baseline_is_compared_with_everyone(report):
         as_text(Report(found.summary, "delta"))
 
 
-def test_every_form_has_cost_time_scorers_and_pass_at_k(report):
+def test_every_format_has_cost_time_scorers_and_pass_at_k(report):
     spent = Attempt(patch="", usage=Usage(cost=0.25), seconds={"agent": 42})
     probe = {"probe": Score(judge="probe", value=0.5)}
     found = report([result(0, tests=tests, attempt=spent, custom=probe) for tests in ("passed", "failed")])

@@ -10,9 +10,9 @@ from patchjudge.records.score import Deduction, Score
 from patchjudge.records.task import Task
 from patchjudge.records.text import Table
 from patchjudge.records.verification import Tally, Verification
-from patchjudge.report import write_html
+from patchjudge.report import page_data, write_html
 from patchjudge.report.charts import Axis, Histogram, Plot, Point, Series
-from patchjudge.report.page import attempts, write_sheet
+from patchjudge.report.page import write_charts_page
 from patchjudge.store import Run
 from patchjudge.store.writer import Writer
 from support.browser import chromium, visit
@@ -62,7 +62,7 @@ def text_of(page, selector):
 def test_it_opens_on_the_answer(browser, report):
     with visit(browser, report) as page:
         assert "“alpha” ranks first with 95.2% mergeable (20 of 21" in text_of(page, ".lead")
-        assert "21 scored, 1 not" in text_of(page, ".leaders tbody tr:last-child")
+        assert "21 scored, 1 not" in text_of(page, ".leaderboard tbody tr:last-child")
         assert page.locator(".error-bar i").count() == 4
         assert page.locator(".point").count() == 2
         page.select_option("#first", "beta")
@@ -73,7 +73,7 @@ def test_it_opens_on_the_answer(browser, report):
 def test_the_table_filters_sorts_and_pages_and_its_address_keeps_the_view(browser, report):
     with visit(browser, report) as page:
         assert text_of(page, "#count") == "43 of 43 attempts, page 1 of 2"
-        page.click("#later")
+        page.click("#next-page")
         assert page.locator("#list tbody tr").count() == 18
         page.select_option("[name=who]", "beta")
         page.click("#list th >> text=Score")
@@ -100,9 +100,9 @@ def test_a_deep_link_shows_all_of_an_attempt(browser, report):
         assert [part for part in parts if part not in shown] == []
         assert "print(a)" in text_of(page, ".line:has(+ .finding)")
         assert text_of(page, ".line .keyword") == "def"
-        page.click(".siblings >> text=beta #2")
+        page.click(".other-attempts >> text=beta #2")
         page.wait_for_selector("#attempt >> text=The patch is missing")
-        page.click(".siblings >> text=alpha")
+        page.click(".other-attempts >> text=alpha")
         page.wait_for_selector("#attempt >> text=The patch is empty")
         page.go_back()
         page.wait_for_selector("#attempt >> text=The patch is missing")
@@ -146,7 +146,7 @@ def test_hostile_text_is_shown_and_never_run(browser, tmp_path):
     message = Message(role="assistant", content=HOSTILE, tool_calls=[ToolCall(id="1", name=HOSTILE, arguments=HOSTILE)])
     path = page_of(tmp_path, [hostile, result(task, "__proto__", score=score("rework", version=HOSTILE))], [message])
     with visit(browser, path, "#" + urlencode({"q": HOSTILE, "sort": "constructor", "page": "x"})) as page:
-        page.click(".leaders a")
+        page.click(".leaderboard a")
         page.wait_for_selector("#count:text-matches('^1 of 2')")
         page.click("#list tbody a")
         assert text_of(page, "#attempt[open]").count(HOSTILE) >= 12
@@ -155,7 +155,7 @@ def test_hostile_text_is_shown_and_never_run(browser, tmp_path):
 
 
 def test_a_huge_patch_and_a_full_page_say_what_they_leave_out(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr(attempts, "PAGE_BYTES", 1)
+    monkeypatch.setattr(page_data, "PAGE_BYTES", 1)
     path = page_of(tmp_path, [result("a", patch=patch("data.txt", None, "x\n" * 6000) + FIX), result("b")])
     with visit(browser, path, "#task=a&agent=alpha") as page:
         assert "more lines are left out" in text_of(page, "#attempt[open]")
@@ -164,13 +164,13 @@ def test_a_huge_patch_and_a_full_page_say_what_they_leave_out(browser, tmp_path,
         page.wait_for_selector("#attempt >> text=no room for this attempt")
 
 
-def test_a_sheet_draws_curves_and_histograms_in_the_same_style(browser, tmp_path):
+def test_a_page_of_charts_draws_curves_and_histograms_in_the_same_style(browser, tmp_path):
     curve = Series(HOSTILE, [Point(0, 0), Point(0.2, 0.7, HOSTILE, HOSTILE), Point(1, 1)], line=True)
     charts = [
         Plot("ROC", Axis("False"), Axis("True"), [curve], diagonal="chance"),
         Histogram.of("Scores", Axis("Score", 0, 100), {("Resolved", "blue"): [0, 99, 100], ("None", "red"): []}),
     ]
-    write_sheet(tmp_path / "sheet.html", HOSTILE, [HOSTILE], charts, [Table("T", "", ["a"], [[HOSTILE]])])
+    write_charts_page(tmp_path / "sheet.html", HOSTILE, [HOSTILE], charts, [Table("T", "", ["a"], [[HOSTILE]])])
     with visit(browser, tmp_path / "sheet.html") as page:
         assert page.locator(".plot rect title").all_text_contents() == ["Resolved, 0 to 5: 1", "Resolved, 95 to 100: 2"]
         assert (page.locator("polyline").count(), page.locator("img").count()) == (1, 0)

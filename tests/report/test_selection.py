@@ -8,8 +8,7 @@ from patchjudge.records.finding import Finding
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Verification
-from patchjudge.report.agreement import agreement
-from patchjudge.report.selection import Allowed, select
+from patchjudge.report.selection import AllowedEvidence, agreement, select
 from patchjudge.tasks import read_predictions
 from support.commands import patchjudge
 from support.model_server import ModelServer, error, verdict
@@ -18,7 +17,7 @@ from support.runs import result, write_run
 
 TASK = Task(instance_id="calc", problem_statement="`add` gives the wrong answer.")
 COMMENTED_FIX = patch("calc.py", BUGGY, FIXED.replace("a + b", "a+b  # sum"))
-BLIND = Allowed()
+BLIND = AllowedEvidence()
 
 
 def task_with(**fields):
@@ -46,9 +45,9 @@ def test_outcomes_saved_scores_and_the_reference_cannot_move_the_choice(tmp_path
 
 @pytest.mark.parametrize("winner", ["plus", "times"])
 def test_the_tests_and_the_reference_decide_when_allowed(tmp_path, winner):
-    tested = choose(tmp_path / "a", rivals(TASK, winner), Allowed(tests=True))
+    tested = choose(tmp_path / "a", rivals(TASK, winner), AllowedEvidence(tests=True))
     task = task_with(reference=FIX if winner == "plus" else WRONG_FIX)
-    compared = choose(tmp_path / "b", rivals(task, None), Allowed(reference=True))
+    compared = choose(tmp_path / "b", rivals(task, None), AllowedEvidence(reference=True))
     assert tested.best.result.id.agent == compared.best.result.id.agent == winner
     assert ("test_outcome" in tested.evidence_used, "reference" in compared.evidence_used) == (True, True)
 

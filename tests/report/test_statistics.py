@@ -11,9 +11,9 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from patchjudge.report.differences import difference, holm
+from patchjudge.report.comparison import difference, holm
+from patchjudge.report.formatting import percent
 from patchjudge.report.statistics import RATE, estimate, pass_at_k
-from patchjudge.report.words import percent
 
 SCORE = (0, 100)
 TRIALS = 600

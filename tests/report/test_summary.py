@@ -6,7 +6,7 @@ from patchjudge.records.model import Usage
 from patchjudge.records.score import Score
 from patchjudge.records.verification import Verification
 from patchjudge.report import Scope, print_summary, summarise
-from patchjudge.report.standing import COST, MERGE_SCORE, MERGEABLE, RESOLVED
+from patchjudge.report.agent_stats import COST, MERGE_SCORE, MERGEABLE, RESOLVED
 from support.runs import result, score, write_run
 
 OUTAGE = Score.unscored("builtin", "grader_failed", Failure(owner="judge", kind="model_failed", message="503"))
@@ -22,7 +22,7 @@ def screen(tmp_path, capsys):
 
 
 def standing(tmp_path, results):
-    (only,) = summarise([write_run(tmp_path / "run", results)]).standings
+    (only,) = summarise([write_run(tmp_path / "run", results)]).agents
     return only
 
 
@@ -79,7 +79,7 @@ def test_a_custom_scorer_gets_its_mean_and_coverage(screen):
 def test_an_outage_cannot_lift_an_agent_up_the_ranking(tmp_path):
     lucky = [result(task, "lucky", score=OUTAGE if task else score()) for task in range(4)]
     steady = [result(task, "steady", "merge" if task else "rework") for task in range(4)]
-    assert [each.name for each in summarise([write_run(tmp_path / "run", lucky + steady)]).standings] == [
+    assert [each.name for each in summarise([write_run(tmp_path / "run", lucky + steady)]).agents] == [
         "steady",
         "lucky",
     ]
@@ -88,9 +88,9 @@ def test_an_outage_cannot_lift_an_agent_up_the_ranking(tmp_path):
 def test_runs_of_one_agent_pool_under_one_rubric_and_say_so(tmp_path):
     runs = [write_run(tmp_path / name, [result(name)]) for name in "ab"]
     summary = summarise([*runs, runs[0]])
-    assert [each.counts.planned for each in summary.standings] == [2]
+    assert [each.counts.planned for each in summary.agents] == [2]
     assert "pooled for alpha" in summary.notes[0]
-    assert len(summarise(runs, scope=Scope(by_run=True)).standings) == 2
+    assert len(summarise(runs, scope=Scope(by_run=True)).agents) == 2
 
 
 @pytest.mark.parametrize("other", [{"judge": "some-model"}, {"version": "2"}])
@@ -98,8 +98,8 @@ def test_scores_of_different_judges_or_rubrics_are_never_pooled(tmp_path, other)
     first = write_run(tmp_path / "a", [result(1)])
     second = write_run(tmp_path / "b", [result(1, score=score("rework", **other))], other.get("judge"))
     summary = summarise([first, second])
-    assert [each[MERGE_SCORE].observed.mean for each in summary.standings] == [90, 30]
-    assert len({each.name for each in summary.standings}) == 2
+    assert [each[MERGE_SCORE].observed.mean for each in summary.agents] == [90, 30]
+    assert len({each.name for each in summary.agents}) == 2
     assert "different judges or rubrics" in summary.notes[0]
 
 
@@ -112,7 +112,7 @@ def test_scores_from_an_earlier_rubric_in_one_run_count_as_unscored_but_override
 def test_common_keeps_only_the_tasks_that_all_were_given(tmp_path):
     run = write_run(tmp_path / "run", [result(1), result(2), result(2, "beta"), result(3, "gamma")])
     assert "different tasks" in summarise([run]).notes[0]
-    assert {mark.task for mark in summarise([run], scope=Scope(["alpha", "beta"], common=True)).marks} == {"2"}
+    assert {attempt.task for attempt in summarise([run], scope=Scope(["alpha", "beta"], common=True)).attempts} == {"2"}
     with pytest.raises(InputError, match="no task was given to every agent"):
         summarise([run], scope=Scope(common=True))
     with pytest.raises(InputError, match="no agent is named 'delta'"):

@@ -8,11 +8,10 @@ from patchjudge.interop import export
 from patchjudge.records.verification import Check, Outcome, Tally, Verification
 from patchjudge.report import summarise
 from patchjudge.report.answer import Report
-from patchjudge.report.closing import summary_lines
 from patchjudge.report.document import as_document
 from patchjudge.report.markdown import as_markdown
 from patchjudge.report.review import FORMATS
-from patchjudge.report.terminal import as_text
+from patchjudge.report.terminal import as_text, summary_lines
 from support.runs import result, score, write_run
 
 NOTHING_BROKE = Verification(outcome=Outcome.PASSED, fail_to_pass=Tally(), pass_to_pass=Tally(passed=3))
@@ -50,7 +49,7 @@ def test_a_run_with_no_tests_has_bounds_and_ranks_by_score(tmp_path):
 
 def test_a_saved_merge_on_untested_work_stays_and_is_called_an_opinion(tmp_path):
     report = report_on(tmp_path, [result(task, tests=None) for task in range(3)])
-    assert report.summary.standings[0].counts.verdicts["merge"] == 3
+    assert report.summary.agents[0].counts.verdicts["merge"] == 3
     for text in forms(report):
         assert text.index("is only an opinion: no test ran") < text.index("100%")
 
@@ -67,7 +66,7 @@ def test_a_pass_that_shows_no_fix_is_not_counted_as_resolved(tmp_path):
     (agent,) = as_document(report)["agents"]
     assert (agent["resolved"]["bounds"], agent["tests"]["passed"]) == ((0.5, 1), 2)
     assert all("only that nothing broke" in text for text in forms(report))
-    run = report.summary.marks[0].run
+    run = report.summary.attempts[0].run
     assert [each.row()["resolved"] for each in run.results()] == [True, None]
     export(run, "swebench", tmp_path / "out")
     harness = json.loads((tmp_path / "out" / "alpha.run.json").read_text())
@@ -81,7 +80,7 @@ def test_a_pass_that_shows_no_fix_is_not_counted_as_resolved(tmp_path):
         Check(name="regressions", state="out_of_time", detail="reached testold"),
     ],
 )
-def test_what_a_check_has_to_say_reaches_every_form(tmp_path, check):
+def test_what_a_check_has_to_say_reaches_every_format(tmp_path, check):
     attempt = result(1, verification=Verification(outcome=Outcome.PASSED, checks=(check,)))
     for text in (*forms(report_on(tmp_path, [attempt])), *(form(attempt) for form in FORMATS.values())):
         assert "testold" in text and "Ran: tests" in text

@@ -13,6 +13,7 @@ import csv
 import json
 import tarfile
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from typer.testing import CliRunner
@@ -21,8 +22,10 @@ from patchjudge import pipeline
 from patchjudge.cli import app
 from patchjudge.records.base import Blob
 from patchjudge.store import Run
+from patchjudge.store.results import ResultHeader, SpecialKey
 from patchjudge.store.writer import Writer
 from support.batches import column, lines
+from support.browser import chromium, visit
 from support.model_server import ModelServer, bash, say
 
 ARCHIVE = Path(__file__).parent / "data" / "runs-0.1.0.tar.xz"
@@ -38,6 +41,12 @@ def _unpacked(tmp_path, monkeypatch):
     for journal in (*tmp_path.glob("runs/*/launches.jsonl"), *tmp_path.glob("runs/*/tasks.jsonl")):
         journal.write_text(journal.read_text().replace("/tmp/example", str(tmp_path)))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 def printed(*args):
@@ -101,9 +110,8 @@ def test_reports_and_other_exports_show_the_saved_scores(name):
     assert [float(row["merge_score"]) if row["merge_score"] else None for row in table] == scores
 
     agents = {row["agent"] for row in rows}
-    terminal = printed("report", folder, "--html", "page.html")
+    terminal = printed("report", folder)
     assert all(agent in terminal for agent in agents)
-    assert Path("page.html").stat().st_size
     document = json.loads(printed("report", folder, "--json"))
     assert {agent["name"] for agent in document["agents"]} == agents
     assert document["totals"]["planned"] == len(rows)
@@ -115,6 +123,20 @@ def test_reports_and_other_exports_show_the_saved_scores(name):
     printed("export", folder, "--format", "swebench", "--attempt", "1", "--out", "harness")
     resolved = [len(json.loads(path.read_text())["resolved_ids"]) for path in Path("harness").glob("*.json")]
     assert sum(resolved) == sum(bool(row["swebench_resolved"]) for row in rows if row["attempt"] == 1)
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_the_page_shows_the_saved_scores(browser, name):
+    printed("report", f"runs/{name}", "--html", "page.html")
+    saved = [row["merge_score"] for row in exported(name)]
+    with visit(browser, Path("page.html").resolve()) as page:
+        shown = page.locator("#list tbody td:nth-child(4)").all_text_contents()
+        assert sorted(shown) == sorted("\N{EN DASH}" if score is None else f"{score:.1f}" for score in saved)
+
+        row = next(row for row in exported(name) if row["merge_score"] is not None)
+        address = urlencode({"task": row["instance_id"], "agent": row["agent"], "attempt": row["attempt"]})
+        page.evaluate("address => { location.hash = address }", address)
+        assert page.text_content("#attempt[open] .total") == f"{row['merge_score']:.1f}"
 
 
 def test_conversations_export_as_trajectories():
@@ -143,3 +165,21 @@ def test_an_unfinished_attempt_goes_on_without_paying_again():
     assert [request.step for request in server.requests] == [2, 3]
     assert column(run, "tests") == ["passed"]
     assert next(run.results()).attempt.usage.cost == pytest.approx(0.04)
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_results_are_saved_with_the_same_fields_and_keys_as_before(name):
+    for path in Path("runs", name).glob("*.jsonl"):
+        if path.stem in ("attempts", "verifications", "scores", "custom-scores"):
+            for line in path.read_text().splitlines():
+                header = line.partition(',"record":')[0] + "}"
+                assert ResultHeader.model_validate_json(line).model_dump_json() == header
+
+
+def test_a_saved_key_that_is_no_hash_is_read_as_its_reason():
+    def keys(name, stage, result_id):
+        run = Run.open(f"runs/{name}")
+        return {info.cache_key for id in run.plan for info in getattr(run, stage).tries(result_id(run, id))}
+
+    assert SpecialKey.PUBLISHED_RESOLVED in keys("published", "verifications", Run.verification_result_id)
+    assert SpecialKey.OVERRIDDEN in keys("tested", "scores", lambda run, id: run.score_result_id(id, run.judge))

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from patchjudge.cli import main
-from patchjudge.store import blobs, disk, journal, writer
+from patchjudge.store import disk, journal, writer
 
 fatal, writes = int(sys.argv.pop(1)), itertools.count(1)
 
@@ -36,5 +36,5 @@ def begun(path):
 
 
 journal.append_line = writer.append_line = append_line
-blobs.replace = writer.replace = replace
+journal.replace = writer.replace = replace
 main()

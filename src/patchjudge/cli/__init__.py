@@ -1,18 +1,34 @@
 """The command line: parse, call, print. Commands import what they need when they run, so that `--help` is quick."""
 
 import gc
-import importlib
 import logging
 import sys
+from collections.abc import Callable
 from io import TextIOWrapper
 from typing import Annotated, cast
 
 import typer
 
-COMMANDS = (
-    *("demo", "run", "eval", "judge", "resume", "rescore", "report", "export", "select"),
-    *("history", "override", "clean", "validate", "fit", "doctor"),
-)
+from patchjudge.cli.commands import demo, judge, maintenance, results, runs, validation
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo_command,
+    "run": runs.run_command,
+    "eval": runs.eval_command,
+    "judge": judge.judge_command,
+    "resume": runs.resume_command,
+    "rescore": runs.rescore_command,
+    "report": results.report_command,
+    "export": results.export_command,
+    "select": results.select_command,
+    "history": results.history_command,
+    "override": maintenance.override_command,
+    "clean": maintenance.clean_command,
+    "validate": validation.validate_command,
+    "fit": validation.fit_command,
+    "doctor": maintenance.doctor_command,
+}
+"""In the order that `--help` lists them."""
 
 app = typer.Typer(
     help="Would a maintainer merge this patch, and how sure is that?",
@@ -21,8 +37,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for name in COMMANDS:
-    app.command(name)(importlib.import_module(f"{__name__}.commands.{name}").command)
+for name, command in COMMANDS.items():
+    app.command(name)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,7 +58,7 @@ def _options(
     pass
 
 
-class _Messages(logging.Handler):
+class _LogPrinter(logging.Handler):
     """Prints the library's log. An error there, such as a damaged run, lets the command go on but not succeed."""
 
     failed = False
@@ -57,13 +73,13 @@ class _Messages(logging.Handler):
 def main() -> None:
     gc.set_threshold(50_000)  # Start-up and batches make many objects and few cycles.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
-    messages = _Messages()
-    logging.getLogger("patchjudge").addHandler(messages)
+    printer = _LogPrinter()
+    logging.getLogger("patchjudge").addHandler(printer)
     logging.getLogger("patchjudge").setLevel(logging.INFO)
     try:
         app(prog_name="patchjudge")
     except SystemExit as ending:
-        sys.exit(ending.code or (3 if messages.failed else 0))
+        sys.exit(ending.code or (3 if printer.failed else 0))
     except MemoryError:
         print("error: out of memory. Free some or lower --workers, then try again or resume the run.", file=sys.stderr)
         sys.exit(3)

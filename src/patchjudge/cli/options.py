@@ -75,6 +75,7 @@ def resolve_tasks(
     *,
     tests: bool,
 ) -> "list[Task]":
+    """Load the tasks, add any extra tests, and keep those that -i, --filter and --slice choose."""
     from patchjudge.pipeline.selection import choose
     from patchjudge.tasks import load_tasks, with_extra_tests
 

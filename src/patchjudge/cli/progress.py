@@ -1,24 +1,39 @@
-"""Live progress on standard error: a bar on a terminal, and a line now and then in a log."""
+"""What a command shows while it works on a run, and how it ends.
 
+The summary goes to standard output. Progress, warnings and what is left to do go to standard error.
+"""
+
+import shlex
+import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+import typer
+
+from patchjudge import pipeline, report
 from patchjudge.records.attempt import AttemptId
+from patchjudge.records.errors import StoreError
 from patchjudge.records.model import Usage
 from patchjudge.records.text import one_line
+from patchjudge.report.summary import commonest_causes, task_warnings
 from patchjudge.store import Run
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
+EXIT_RETRYABLE = 3
+_STAGES = {"attempt": "the agent", "tests": "tests", "judge": "the judge", "scorers": "a custom scorer"}
 _LINE_SECONDS = 15
 
 
 class Progress:
+    """Live progress: a bar on a terminal, and a line now and then in a log."""
+
     def __init__(self) -> None:
         self.run: Run | None = None
         self._bar: Bar | None = None
@@ -59,6 +74,56 @@ class Progress:
             parts.append(f"{usage.tokens:,} tokens" if usage.cost is None else f"${usage.cost:,.2f}")
         left = (time.monotonic() - self._began) / self._done * (self._waiting - self._done)
         return ", ".join([*parts, f"{timedelta(seconds=round(left))} left"])
+
+
+def watch(work: Callable[[Progress], Run]) -> Run:
+    """Do the work under a progress display. If it is stopped, close with what it did and exit."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As a cluster's scheduler or `docker stop` sends.
+    progress = Progress()
+    try:
+        with closing(progress):
+            return work(progress)
+    except (KeyboardInterrupt, StoreError) as stop:
+        if progress.run is None:
+            raise
+        report.print_summary(report.summarise([progress.run]))
+        _print_message(f"Stopped. {stop}")
+        _print_message(f"Nothing finished is lost. To go on: {_resume_command(progress.run)}")
+        raise typer.Exit(EXIT_RETRYABLE) from None
+
+
+def finish(run: Run) -> None:
+    """Print the summary and what is left to do. Exit with `EXIT_RETRYABLE` if `resume` could do more."""
+    summary = report.summarise([run])
+    report.print_summary(summary)
+    left = pipeline.unfinished(run)
+    for line in (*task_warnings(summary.attempts), *commonest_causes(left.causes)):
+        _print_message(line)
+    if left.causes and "tests" in left.retryable + left.out_of_tries:
+        # A mistyped test command looks the same as a sandbox that lacks the runner, and `resume` keeps its tasks.
+        _print_message(
+            "If a task is at fault, as with a mistyped test_command, mend it and repeat the command with "
+            f"--out {shlex.quote(str(run.path))}. If a setting is, give resume the right one."
+        )
+    if left.out_of_tries:
+        more = f"--set max_tries={2 * run.settings.max_tries}"
+        _print_message(f"Out of tries: {_waiting(left.out_of_tries)}. To try again: {_resume_command(run)} {more}")
+    if left.retryable:
+        _print_message(f"Unfinished: {_waiting(left.retryable)}. To go on: {_resume_command(run)}")
+        raise typer.Exit(EXIT_RETRYABLE)
+    _print_message(f"Saved in {run.path}")
+
+
+def _waiting(stages: Counter[str]) -> str:
+    return ", ".join(f"{count:,} waiting for {_STAGES[stage]}" for stage, count in stages.items())
+
+
+def _resume_command(run: Run) -> str:
+    return f"patchjudge resume {shlex.quote(str(run.path))}"
+
+
+def _print_message(message: str) -> None:
+    print(one_line(message), file=sys.stderr)
 
 
 def _start_bar(total: int) -> "Bar":

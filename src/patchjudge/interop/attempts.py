@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from patchjudge.interop.forms import Form, Forms, group
-from patchjudge.interop.pairing import pair
+from patchjudge.interop.duplicates import FoundAttempt, Occurrence, group_attempts
+from patchjudge.interop.outcomes import match_outcomes
 from patchjudge.interop.sources import Source, find_sources
 from patchjudge.records.attempt import Prediction
 from patchjudge.records.errors import InputError
@@ -37,38 +37,40 @@ def _read(sources: Sequence[Source], published: Sequence[Outcomes], agent: str |
 
     clean = any(source.reader for source in sources)
     sources = sorted(sources, key=lambda source: source.reader is not None)
-    forms = [Form.of(source, *row, clean=clean) for source in sources for row in enumerate(read(source))]
-    order: dict[Form | None, int] = {form: number for number, form in enumerate(forms)}
+    occurrences = [Occurrence.of(source, *row, clean=clean) for source in sources for row in enumerate(read(source))]
+    order: dict[Occurrence | None, int] = {occurrence: number for number, occurrence in enumerate(occurrences)}
     # They come out in this order, which gives an agent's attempts their numbers.
-    attempts = sorted(group(forms, agent), key=lambda each: max(order[each.submitted], order.get(each.worked, 0)))
-    outcomes = pair(attempts, published)
-    for attempt, prediction in _assembled(attempts, sources, read):
+    attempts = sorted(
+        group_attempts(occurrences, agent), key=lambda each: max(order[each.submitted], order.get(each.trajectory, 0))
+    )
+    outcomes = match_outcomes(attempts, published)
+    for attempt, prediction in _read_in_full(attempts, sources, read):
         resolved = outcomes.get(attempt, attempt.resolved)
         yield prediction.replace(agent=attempt.agent, resolved=resolved, file=attempt.submitted.source.identity)
 
 
-def _assembled(
-    attempts: Sequence[Forms], sources: Sequence[Source], read: Callable[[Source], Iterable[Prediction]]
-) -> Iterator[tuple[Forms, Prediction]]:
-    """Each attempt with the patch that was submitted, and the conversation and cost of the form that has them."""
+def _read_in_full(
+    attempts: Sequence[FoundAttempt], sources: Sequence[Source], read: Callable[[Source], Iterable[Prediction]]
+) -> Iterator[tuple[FoundAttempt, Prediction]]:
+    """Each attempt with the submitted patch, and the conversation and cost from the occurrence that has them."""
     wanted = {
-        (form.source, form.position): attempt
+        (occurrence.source, occurrence.position): attempt
         for attempt in attempts
-        for form in (attempt.submitted, attempt.worked)
-        if form
+        for occurrence in (attempt.submitted, attempt.trajectory)
+        if occurrence
     }
     needed = {source for source, _ in wanted}
-    held: dict[Forms, Prediction] = {}
+    held: dict[FoundAttempt, Prediction] = {}
     for source in filter(needed.__contains__, sources):
         for position, found in enumerate(read(source)):
             if (attempt := wanted.get((source, position))) is None:
                 continue
-            if attempt.worked in (None, attempt.submitted):
+            if attempt.trajectory in (None, attempt.submitted):
                 yield attempt, found
             elif attempt not in held:
                 held[attempt] = found
             else:
                 earlier = held.pop(attempt)
-                submitted, worked = (found, earlier) if source == attempt.submitted.source else (earlier, found)
-                merged = worked.attempt.replace(patch=submitted.attempt.patch)
-                yield attempt, submitted.replace(attempt=merged, conversation=worked.conversation)
+                submitted, trajectory = (found, earlier) if source == attempt.submitted.source else (earlier, found)
+                merged = trajectory.attempt.replace(patch=submitted.attempt.patch)
+                yield attempt, submitted.replace(attempt=merged, conversation=trajectory.conversation)

@@ -22,6 +22,8 @@ _SUFFIXES = (".json", ".jsonl", ".parquet", ".traj", ".pred", ".eval", ".diff")
 
 @dataclass(frozen=True)
 class Source:
+    """A file that holds attempts, with the reader for its format."""
+
     path: Path
     given: Path
     """The file or folder that the user named."""

@@ -7,6 +7,7 @@ from patchjudge.records.model import Message
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score
 from patchjudge.records.verification import Verification
+from patchjudge.store.results import CacheKey
 from patchjudge.store.writer import Writer
 from patchjudge.util.redact import Secrets
 
@@ -28,7 +29,7 @@ class Desk(Backlog):
     def save_attempt(self, id: AttemptId, attempt: Attempt) -> None:
         self._writer.save_attempt(id, self._secrets.hide_in(attempt))
 
-    def save_verification(self, id: AttemptId, key: str, verification: Verification) -> None:
+    def save_verification(self, id: AttemptId, key: CacheKey, verification: Verification) -> None:
         self._writer.save_verification(id, key, self._secrets.hide_in(verification))
 
     def save_custom_score(self, id: AttemptId, score: Score) -> None:

@@ -63,7 +63,8 @@ def _start_stages(
 ) -> AbstractContextManager[Iterable[Twins]]:
     by_task: defaultdict[str, defaultdict[object, Twins]] = defaultdict(lambda: defaultdict(list))
     for id in ids:
-        by_task[run.planned[id].task][run.verification_slot(id).basis if desk.needs_tests(id) else id].append(id)
+        same_patch = run.verification_result_id(id).upstream_hash if desk.needs_tests(id) else id
+        by_task[run.planned[id].task][same_patch].append(id)
     jobs = [Job(partial(run.task_at, key), list(twins.values()), crew, desk) for key, twins in by_task.items()]
     sandboxed = any(_needs_sandbox(id, crew, desk) for id in ids)
     if crew.settings.cluster and (sandboxed or (jobs and crew.scorers_want_sandbox)):

@@ -83,10 +83,12 @@ class Judging:
     def _calls_key(self, id: AttemptId) -> str:
         """It leaves out the test results, which a model never sees, and changes with each `rescore --all`."""
         name = self._judge.name
-        return digest(self._run.verification_slot(id).basis, name, self._backlog.rounds[name])
+        return digest(self._run.verification_result_id(id).upstream_hash, name, self._backlog.rescore_counts[name])
 
     def _save(self, id: AttemptId, key: str, score: Score) -> None:
         # After a halt the attempt stays pending. That needs a record only if an older score would show in its place.
-        if score.unscored_reason == OnHalt.STOP and not self._run.scores.tries(self._run.score_slot(id, score.judge)):
+        if score.unscored_reason == OnHalt.STOP and not self._run.scores.tries(
+            self._run.score_result_id(id, score.judge)
+        ):
             return
         self._run.save_score(self._run.scores, id, key, without_keys(score), sync=False)

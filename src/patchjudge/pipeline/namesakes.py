@@ -7,8 +7,8 @@ from patchjudge.records.attempt import PIPE
 from patchjudge.records.errors import InputError
 from patchjudge.records.run import Launch, Planned
 from patchjudge.store import Run
-from patchjudge.store.ledger import Slot
-from patchjudge.store.namesakes import differences, launches_of
+from patchjudge.store.agent_identity import differing_settings, launches_of
+from patchjudge.store.results import ResultId
 
 log = logging.getLogger("patchjudge")
 
@@ -30,7 +30,7 @@ def _check_settings(run: Run, launch: Launch, agent: str) -> None:
     cure = "Name this one with --set agent_name=NAME, or use another --out."
     if any(planned.imported and id.agent == agent for id, planned in run.planned.items()):
         raise InputError(f"{run.path} already holds imported attempts by an agent named {agent}. {cure}")
-    changes = [differences(earlier, launch) for earlier in launches_of(run, agent)]
+    changes = [differing_settings(earlier, launch) for earlier in launches_of(run, agent)]
     if changes and all(changes):
         raise InputError(
             f"{run.path} already holds attempts by an agent named {agent}, with another {', '.join(changes[-1])}. "
@@ -60,7 +60,7 @@ def _imported(run: Run, new: Planned) -> Planned:
         return new
     if _same_patch(run, new):
         # A bare copy of a patch must not take the place of the form that has its conversation and cost.
-        attempt = run.attempts.read(run.attempts.current(Slot(new.id, new.source)))
+        attempt = run.attempts.read(ResultId(new.id, new.source))
         return new if old.imported and attempt and attempt.usage else old.replace(task=new.task)
     if old.imported and old.file == new.file != PIPE:
         return new
@@ -72,5 +72,5 @@ def _imported(run: Run, new: Planned) -> Planned:
 
 
 def _same_patch(run: Run, new: Planned) -> bool:
-    old, given = (run.attempts.current(slot) for slot in (run.attempt_slot(new.id), Slot(new.id, new.source)))
-    return bool(old and given and old.key == given.key)
+    old, given = run.current_attempt(new.id), run.attempts.current(ResultId(new.id, new.source))
+    return bool(old and given and old.cache_key == given.cache_key)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchjudge.judge.aggregate import verdict_for
-from patchjudge.pipeline.backlog import OVERRIDDEN, Backlog
+from patchjudge.pipeline.backlog import Backlog
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import InputError
 from patchjudge.records.evidence import what_ran
 from patchjudge.records.score import Score, Verdict
 from patchjudge.store import Run
+from patchjudge.store.results import SpecialKey
 from patchjudge.store.writer import Writer
 
 
@@ -60,7 +61,7 @@ def override(
             kept = {"version": earlier.version, "findings": earlier.findings, "p_resolved": earlier.p_resolved}
             score = score.replace(verdict=verdict or verdict_for(value, ()), usage=earlier.usage, **kept)
             score = score.replace(what_ran=what_ran(run.result(id).verification))
-        run.save_score(run.custom_scores if custom else run.scores, id, OVERRIDDEN, score)
+        run.save_score(run.custom_scores if custom else run.scores, id, SpecialKey.OVERRIDDEN, score)
     return score
 
 

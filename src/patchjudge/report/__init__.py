@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from patchjudge.report.closing import print_summary
 from patchjudge.report.summary import Scope, Summary, summarise
+from patchjudge.report.terminal import print_summary
 from patchjudge.store import Run
 
 __all__ = ["Scope", "Summary", "print_summary", "summarise", "write_html"]

@@ -1,12 +1,12 @@
-"""Charts as geometry. `page/templates/charts.html` draws them as SVG, in the page's colours."""
+"""Charts as geometry. `templates/charts.html` draws them as SVG, in the page's colours."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
+from patchjudge.report.formatting import shorten
 from patchjudge.report.statistics import Range
-from patchjudge.report.words import shorten
 
 Colour = Literal["blue", "green", "amber", "red", "grey"]
 _Box = tuple[float, float, float, float]
@@ -17,6 +17,8 @@ _LONGEST_LABEL = 24
 
 
 class Axis(NamedTuple):
+    """An axis with its range and the format of its ticks."""
+
     title: str
     low: float = 0.0
     high: float = 1.0
@@ -32,16 +34,20 @@ class Axis(NamedTuple):
 
 
 class Point(NamedTuple):
+    """A data point, with optional error bars."""
+
     x: float
     y: float
     label: str = ""
     """Drawn beside it, if there is room."""
-    tip: str = ""
+    tooltip: str = ""
     x_interval: Range | None = None
     y_interval: Range | None = None
 
 
 class Series(NamedTuple):
+    """Points that are drawn in one colour."""
+
     name: str
     """For the legend, which leaves out a series with no name."""
     points: Sequence[Point]
@@ -51,12 +57,14 @@ class Series(NamedTuple):
 
 
 class Bar(NamedTuple):
+    """One rectangle of a histogram, in the chart's units."""
+
     x: float
     y: float
     width: float
     height: float
     colour: Colour
-    tip: str
+    tooltip: str
 
 
 @dataclass(frozen=True)
@@ -85,10 +93,10 @@ class Plot:
     def legend(self) -> list[tuple[str, Colour]]:
         return [(series.name, series.colour) for series in self.series if series.name]
 
-    def across(self, value: float) -> float:
+    def x_position(self, value: float) -> float:
         return round(self.left + self.x.share(value) * (self.right - self.left), 1)
 
-    def down(self, value: float) -> float:
+    def y_position(self, value: float) -> float:
         return round(self.bottom - self.y.share(value) * (self.bottom - self.top), 1)
 
     def bars(self) -> Iterator[Bar]:
@@ -98,7 +106,7 @@ class Plot:
         """Each label at the first free place around its point. Points at one place share a label."""
         places: dict[tuple[float, float], list[str]] = {}
         for point in (point for series in self.series for point in series.points if point.label):
-            places.setdefault((self.across(point.x), self.down(point.y)), []).append(point.label)
+            places.setdefault((self.x_position(point.x), self.y_position(point.y)), []).append(point.label)
         taken: list[_Box] = [(x - 4, y - 4, x + 4, y + 4) for x, y in places]
         for (x, y), names in places.items():
             text = shorten(", ".join(names), _LONGEST_LABEL * min(len(names), 2))
@@ -114,6 +122,8 @@ class Plot:
 
 @dataclass(frozen=True)
 class Histogram(Plot):
+    """A plot of stacked bars."""
+
     stacks: Sequence[tuple[str, Colour, Sequence[int]]] = ()
 
     @classmethod
@@ -147,10 +157,10 @@ class Histogram(Plot):
             start, below = self.x.low + index * size, 0
             for (name, colour, _), count in zip(self.stacks, column, strict=True):
                 if count:
-                    left, top = self.across(start), self.down(below + count)
-                    width, height = self.across(start + size) - left - 2, self.down(below) - top
-                    tip = f"{name}, {start:g} to {start + size:g}: {count:,}"
-                    yield Bar(left + 1, top, round(width, 1), round(height, 1), colour, tip)
+                    left, top = self.x_position(start), self.y_position(below + count)
+                    width, height = self.x_position(start + size) - left - 2, self.y_position(below) - top
+                    tooltip = f"{name}, {start:g} to {start + size:g}: {count:,}"
+                    yield Bar(left + 1, top, round(width, 1), round(height, 1), colour, tooltip)
                 below += count
 
 

@@ -3,24 +3,24 @@
 from dataclasses import asdict
 from typing import Any
 
-from patchjudge.report import words
-from patchjudge.report.answer import Report
-from patchjudge.report.comparison import Comparison
-from patchjudge.report.marks import DIMENSIONS
-from patchjudge.report.standing import (
+from patchjudge.report import formatting
+from patchjudge.report.agent_stats import (
     COST,
+    DIMENSIONS,
     HEADLINES,
     MERGE_OR_MINOR,
     MERGEABLE,
     P_RESOLVED,
     RESOLVED,
     SPENDING,
+    AgentStats,
     Counts,
     Measure,
-    Standing,
     dimension,
 )
-from patchjudge.report.statistics import CONFIDENCE, Estimate, Sample
+from patchjudge.report.answer import Report
+from patchjudge.report.comparison import Comparison
+from patchjudge.report.statistics import CONFIDENCE, Estimate, SampleMean
 
 
 def as_document(report: Report) -> dict[str, Any]:
@@ -30,36 +30,36 @@ def as_document(report: Report) -> dict[str, Any]:
         "confidence": CONFIDENCE,
         "answer": report.answer,
         "notes": summary.notes,
-        "totals": asdict(Counts.of(summary.marks)),
-        "agents": [_standing(standing) for standing in summary.standings],
+        "totals": asdict(Counts.of(summary.attempts)),
+        "agents": [_agent(stats) for stats in summary.agents],
         "comparisons": [_comparison(comparison) for comparison in report.comparisons],
     }
 
 
-def _standing(standing: Standing) -> dict[str, Any]:
+def _agent(stats: AgentStats) -> dict[str, Any]:
     def measured(measure: Measure) -> dict[str, Any]:
-        return _estimate(standing[measure]) | {"text": words.headline(standing[measure], measure)}
+        return _estimate(stats[measure]) | {"text": formatting.headline(stats[measure], measure)}
 
     return {
-        "name": standing.name,
-        "agent": standing.agent,
-        **standing.rubric._asdict(),
-        "runs": standing.runs,
-        "tasks": len(standing.tasks),
-        **asdict(standing.counts),
+        "name": stats.name,
+        "agent": stats.agent,
+        **stats.rubric._asdict(),
+        "runs": stats.runs,
+        "tasks": len(stats.tasks),
+        **asdict(stats.counts),
         **{measure.name: measured(measure) for measure in (*HEADLINES, MERGE_OR_MINOR, P_RESOLVED, *SPENDING)},
-        "total_cost": standing[COST].total if standing[COST].complete else None,
+        "total_cost": stats[COST].total if stats[COST].complete else None,
         "dimensions": {name: measured(dimension(name)) for name in DIMENSIONS},
-        "scorers": {measure.title: measured(measure) for measure in standing.scorers},
-        "pass_at_k": {k: _estimate(each) for k, each in standing.at_k(RESOLVED).items()},
-        "remarks": [{**mark.id._asdict(), "text": text} for mark in standing.marks for text in mark.remarks],
-        "merge_at_k": {k: _estimate(each) for k, each in standing.at_k(MERGEABLE).items()},
+        "scorers": {measure.title: measured(measure) for measure in stats.scorers},
+        "pass_at_k": {k: _estimate(each) for k, each in stats.at_k(RESOLVED).items()},
+        "remarks": [{**attempt.id._asdict(), "text": text} for attempt in stats.attempts for text in attempt.remarks],
+        "merge_at_k": {k: _estimate(each) for k, each in stats.at_k(MERGEABLE).items()},
     }
 
 
 def _estimate(estimate: Estimate) -> dict[str, Any]:
     return {
-        **_sample(estimate.sample),
+        **_mean(estimate.sample),
         "known": estimate.known,
         "unverified": estimate.unverified,
         "planned": estimate.planned,
@@ -78,7 +78,7 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
         "text": comparison.sentence,
         "difference": found
         and {
-            **_sample(None if comparison.unverified else found.observed),
+            **_mean(None if comparison.unverified else found.observed),
             "common_tasks": found.common,
             "paired_tasks": found.observed.tasks if found.observed else 0,
             "wins": found.wins,
@@ -91,5 +91,5 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _sample(sample: Sample | None) -> dict[str, float | None]:
+def _mean(sample: SampleMean | None) -> dict[str, float | None]:
     return {"mean": sample.mean if sample else None, "standard_error": sample.standard_error if sample else None}

@@ -1,38 +1,88 @@
-"""The report as Markdown."""
+"""The report as Markdown, and the escaping that keeps other people's text from acting as markup."""
 
-from collections.abc import Iterator
+import html
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from patchjudge.report import markup, words
-from patchjudge.report.answer import READING, READING_DIFFERENCES, Report
-from patchjudge.report.closing import heading
-from patchjudge.report.markup import escape
-from patchjudge.report.standing import HEADLINES, Measure, Standing
+from patchjudge.records.text import inert, one_line
+from patchjudge.report import formatting
+from patchjudge.report.agent_stats import HEADLINES, AgentStats, Measure
+from patchjudge.report.formatting import DIFFERENCES_CAPTION, LEADERBOARD_CAPTION
+from patchjudge.report.summary import heading
 from patchjudge.report.tables import findings, tables
 
+if TYPE_CHECKING:
+    from patchjudge.report.answer import Report  # It loads numpy, which only a full report needs.
 
-def as_markdown(report: Report) -> str:
+
+_SPECIAL = re.compile(
+    r"(?P<code>(?<!`)`[^`|<>\\]{1,200}`(?!`))"
+    r"|(?P<entity>[<>&])"
+    r"|(?P<ordinal>^\d+[.)](?= |$))"
+    r"|(?P<reference>@|#(?=\d))"
+    r"|[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=(?i:www))\.|^[-+=](?!\d)"
+)
+
+
+def as_markdown(report: "Report") -> str:
     return "\n\n".join(filter(None, _blocks(report)))
 
 
-def _blocks(report: Report) -> Iterator[str]:
+def escape(text: str) -> str:
+    """One line that makes no link, image, mention, tag or table cell. Short `code spans` are harmless, and stay."""
+    return _SPECIAL.sub(_escape_match, one_line(text))
+
+
+def block(code: str) -> str:
+    """A code block. It is indented because the code could close a fence."""
+    return "\n".join(f"    {line}" for line in inert(code).splitlines())
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], *, figures: bool = True) -> str:
+    rule = ["---", *["---:" if figures else "---"] * (len(header) - 1)]
+    lines = [map(escape, header), rule, *(map(escape, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _blocks(report: "Report") -> Iterator[str]:
     summary = report.summary
-    yield from ["# PatchJudge report", *map(escape, [heading(summary), *report.answer]), "## Leaderboard", READING]
+    yield from [
+        "# PatchJudge report",
+        *map(escape, [heading(summary), *report.answer]),
+        "## Leaderboard",
+        LEADERBOARD_CAPTION,
+    ]
     for rubric, ranked in summary.rankings.items():
-        rows = [[standing.name, *(_cell(standing, measure) for measure in HEADLINES)] for standing in ranked]
+        rows = [[stats.name, *(_cell(stats, measure) for measure in HEADLINES)] for stats in ranked]
         yield escape(f"Judge: {rubric}")
-        yield markup.table(["Agent", *(measure.title for measure in HEADLINES)], rows)
+        yield table(["Agent", *(measure.title for measure in HEADLINES)], rows)
     yield "\n".join(f"- {escape(note)}" for note in summary.notes)
     if report.main_pairs:
-        yield from ["## Paired differences", READING_DIFFERENCES]
+        yield from ["## Paired differences", DIFFERENCES_CAPTION]
         main = (comparison for comparisons in report.main_pairs.values() for comparison in comparisons)
         yield "\n".join(f"- **{each.measure.title}.** {escape(each.sentence)}" for each in main)
-    for table in [*tables(summary), *findings(summary)]:
-        yield from [f"## {table.title}", escape(table.caption), markup.table(table.header, table.rows)]
+    for each in [*tables(summary), *findings(summary)]:
+        yield from [f"## {each.title}", escape(each.caption), table(each.header, each.rows)]
 
 
-def _cell(standing: Standing, measure: Measure) -> str:
-    estimate = standing[measure]
+def _cell(stats: AgentStats, measure: Measure) -> str:
+    estimate = stats[measure]
     if not (estimate.known or estimate.unverified):
-        return words.denominator(estimate, measure)
-    interval = f"; interval {words.span(estimate.interval, estimate.scale)}" if estimate.interval else ""
-    return f"{words.figure(estimate)} ({words.denominator(estimate, measure)}{interval})"
+        return formatting.denominator(estimate, measure)
+    interval = f"; interval {formatting.span(estimate.interval, estimate.scale)}" if estimate.interval else ""
+    return f"{formatting.figure(estimate)} ({formatting.denominator(estimate, measure)}{interval})"
+
+
+def _escape_match(found: re.Match[str]) -> str:
+    match found.lastgroup:
+        case "code":
+            return found[0]
+        case "entity":
+            return html.escape(found[0])
+        case "ordinal":
+            return f"{found[0][:-1]}\\{found[0][-1]}"
+        case "reference":
+            # A forge finds mentions and issue numbers after escapes are undone, so only a zero-width space stops them.
+            return f"{found[0]}&#8203;"
+    return f"\\{found[0]}"

@@ -14,7 +14,7 @@ Values = Sequence[float | None]
 """One task's attempts. None is a result that is missing."""
 
 
-class Sample(NamedTuple):
+class SampleMean(NamedTuple):
     """The mean of some values, and its cluster-robust standard error, which takes two tasks."""
 
     mean: float
@@ -23,7 +23,7 @@ class Sample(NamedTuple):
     tasks: int
 
     @classmethod
-    def of(cls, cells: Sequence[tuple[float, int]]) -> "Sample":
+    def of(cls, cells: Sequence[tuple[float, int]]) -> "SampleMean":
         """From each task's sum and count."""
         size, tasks = sum(count for _, count in cells), len(cells)
         mean = math.fsum(total for total, _ in cells) / size
@@ -33,18 +33,20 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
+    """A mean over planned attempts, some of whose results may be missing."""
+
     planned: int
-    observed: Sample | None
+    observed: SampleMean | None
     """Of the results that are known."""
     scale: Range | None = None
-    extremes: tuple[Sample, Sample] | None = None
+    extremes: tuple[SampleMean, SampleMean] | None = None
     """With every missing result at the bottom of the scale, and at the top."""
     unverified: int = 0
     """Results that are missing because nothing showed them good or bad."""
 
     @property
-    def sample(self) -> Sample | None:
-        """The known results, if their mean means anything. Beside unverified ones they are picked for being bad."""
+    def sample(self) -> SampleMean | None:
+        """The mean of the known results. None beside unverified ones, since then only the bad results are known."""
         return None if self.unverified else self.observed
 
     @property
@@ -79,11 +81,11 @@ def estimate(tasks: Iterable[Values], scale: Range | None = None) -> Estimate:
     """The mean over attempts. `scale` holds every possible value, where there is such a range."""
     cells = [(*_sum_and_count(values), len(values)) for values in tasks]
     known = [(total, count) for total, count, _ in cells if count]
-    observed = Sample.of(known) if known else None
+    observed = SampleMean.of(known) if known else None
     planned = sum(size for *_, size in cells)
     if scale is None or not cells:
         return Estimate(planned, observed)
-    low, high = (Sample.of([(total + end * (size - count), size) for total, count, size in cells]) for end in scale)
+    low, high = (SampleMean.of([(total + end * (size - count), size) for total, count, size in cells]) for end in scale)
     return Estimate(planned, observed, scale, (low, high))
 
 
@@ -96,19 +98,19 @@ def pass_at_k(tasks: Iterable[Values], k: int) -> Estimate:
             draws = math.comb(len(values), k)
             failures = (len(values) - round(successes), known - round(successes))
             ranges.append([1 - math.comb(count, k) / draws for count in failures])
-    low, high = (Sample.of([(ends[side], 1) for ends in ranges]) for side in (0, 1))
+    low, high = (SampleMean.of([(ends[side], 1) for ends in ranges]) for side in (0, 1))
     settled = [(least, 1) for least, most in ranges if least == most]
-    return Estimate(len(ranges), Sample.of(settled) if settled else None, RATE, (low, high))
+    return Estimate(len(ranges), SampleMean.of(settled) if settled else None, RATE, (low, high))
 
 
-def t_interval(sample: Sample) -> Range | None:
+def t_interval(sample: SampleMean) -> Range | None:
     if sample.standard_error is None:
         return None
     margin = _critical(sample.tasks - 1) * sample.standard_error
     return sample.mean - margin, sample.mean + margin
 
 
-def wilson_interval(sample: Sample) -> Range:
+def wilson_interval(sample: SampleMean) -> Range:
     """Wilson's interval, which holds near 0% and 100%, at the number of independent attempts that these are worth."""
     rate, size, z = sample.mean, _effective_size(sample), _critical(math.inf)
     centre = rate + z * z / (2 * size)
@@ -116,7 +118,7 @@ def wilson_interval(sample: Sample) -> Range:
     return (centre - margin) / (1 + z * z / size), (centre + margin) / (1 + z * z / size)
 
 
-def _effective_size(sample: Sample) -> float:
+def _effective_size(sample: SampleMean) -> float:
     """Korn and Graubard's: the design effect, and a discount for having estimated it from few tasks."""
     if not sample.standard_error or sample.size == sample.tasks:
         return sample.tasks

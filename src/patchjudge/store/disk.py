@@ -17,7 +17,10 @@ _SYNC_THREADS = 32
 
 
 class Disk:
-    """Guards the writes to one folder. Space set aside up front lets replies already paid for land on a full disk."""
+    """Turns failed writes to one folder into clear errors.
+
+    It can reserve space in advance, so that replies already paid for are still saved when the disk fills up.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -47,7 +50,7 @@ class Disk:
 
 
 def replace(path: Path, chunks: Iterable[bytes], *, sync: bool = True) -> None:
-    """Readers see the old file or the whole new one."""
+    """Write a file atomically: readers see the old file or the whole new one."""
     draft = path.with_name(f".draft-{threading.get_ident()}")
     try:
         with draft.open("wb") as file:
@@ -76,8 +79,8 @@ def append_line(path: Path, line: bytes, *, sync: bool = True) -> int:
     return offset
 
 
-def whole_size(path: Path) -> int:
-    """The bytes in the file's whole lines."""
+def complete_size(path: Path) -> int:
+    """The file's size without a last line that was cut off."""
     with path.open("rb", buffering=0) as file:
         return _last_line_end(file.fileno(), file.seek(0, os.SEEK_END))
 

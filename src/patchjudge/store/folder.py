@@ -1,17 +1,20 @@
-"""Where things are in a run folder, and who may write there."""
+"""The layout of a run folder, its lock, and the inventory that shows whether any of it has been lost."""
 
 import fcntl
 import json
 import re
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
-from patchjudge.records.base import digest, now
+from pydantic import ConfigDict, Field, ValidationError
+
+from patchjudge.records.base import Record, digest, now
 from patchjudge.records.errors import InputError
 from patchjudge.records.run import Planned
-from patchjudge.store.disk import replace
+from patchjudge.store.disk import complete_size, replace
 
 FORMAT = 1
 _JOURNALS = ("launches", "plan", "tasks", "attempts", "verifications", "scores", "custom-scores")
@@ -19,11 +22,13 @@ _LOGS = ("conversations", "judge-calls", "controls", "checkpoints/*")
 
 
 @dataclass(frozen=True)
-class Folder:
+class RunFolder:
+    """The paths inside one run folder."""
+
     root: Path
 
     @classmethod
-    def new(cls) -> "Folder":
+    def new(cls) -> "RunFolder":
         return cls(Path("runs", f"{now():%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"))
 
     @property
@@ -46,7 +51,7 @@ class Folder:
         return self.root / f"{name}.jsonl"
 
     def journals(self) -> list[Path]:
-        """All but the predictions, which are derived."""
+        """Every journal but the predictions, which are derived from the others."""
         paths = [self.journal(name) for name in _JOURNALS]
         return [*filter(Path.exists, paths), *(path for name in _LOGS for path in self.root.glob(f"{name}/*.jsonl"))]
 
@@ -99,11 +104,60 @@ class Folder:
         return file
 
 
-def check_destination(run: Path, destination: Path) -> None:
-    """Opening one of a run's records for writing would empty it."""
-    run, place = run.resolve(), destination.resolve()
-    if place.is_relative_to(run) and place.suffix in (".json", ".jsonl") and not place.is_relative_to(run / "exports"):
-        raise InputError(f"{destination} is among the run's own records. Write outside the run, or in its exports/.")
+class Inventory(Record):
+    """What a run folder held when a command last wrote to it.
+
+    A journal that was cut off at the end of a line shows no other sign of damage.
+    """
+
+    model_config = ConfigDict(extra="ignore")
+
+    attempts: int = 0
+    launches: int = 0
+    sizes: dict[str, int] = Field(default_factory=dict)
+    """The bytes in each journal's whole lines, by its path in the folder."""
+    passed_over: tuple[str, ...] = ()
+    """The damaged lines that a command has already reported and worked around."""
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self:
+        """Empty for a run that has no readable one. It holds no result, and the next command writes it anew."""
+        try:
+            return cls.model_validate_json(folder.inventory.read_bytes())
+        except (OSError, ValidationError):
+            return cls()
+
+    def write(self, folder: RunFolder) -> None:
+        replace(folder.inventory, [self.model_dump_json().encode(), b"\n"])
+
+    def losses(self, folder: RunFolder) -> list[str]:
+        """A phrase for each journal that is now missing or shorter."""
+        found = []
+        for name, size in self.sizes.items():
+            path = folder.root / name
+            try:
+                if (left := path.stat().st_size) < size:
+                    found.append(f"{name} is cut off, at {left:,} of {size:,} bytes")
+            except FileNotFoundError:
+                if size and not path.is_relative_to(folder.checkpoints):  # Those may be freed.
+                    found.append(f"{name} is missing")
+        return found
+
+
+def journal_sizes(folder: RunFolder) -> dict[str, int]:
+    return {str(path.relative_to(folder.root)): complete_size(path) for path in folder.journals()}
+
+
+def check_destination(destination: Path, runs: Iterable[Path]) -> None:
+    """Refuse an output file that would overwrite the records of one of these runs."""
+    place = destination.resolve()
+    if place.suffix not in (".json", ".jsonl"):
+        return
+    for run in map(Path.resolve, runs):
+        if place.is_relative_to(run) and not place.is_relative_to(run / "exports"):
+            raise InputError(
+                f"{destination} is among the run's own records. Write outside the run, or in its exports/."
+            )
 
 
 def _file_name(planned: Planned) -> str:

@@ -1,5 +1,6 @@
-"""An append-only file of records, one JSON object a line."""
+"""Journals, which are append-only files with one JSON record a line, and the blobs that their records refer to."""
 
+import hashlib
 import logging
 import re
 import threading
@@ -10,13 +11,62 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from patchjudge.records.base import Blob
-from patchjudge.records.errors import InputError
-from patchjudge.store.blobs import Blobs
-from patchjudge.store.disk import Disk, append_line
+from patchjudge.records.errors import InputError, StoreError
+from patchjudge.store.disk import Disk, append_line, replace
 
 R = TypeVar("R", bound=BaseModel)
 V = TypeVar("V", bound=BaseModel)
 _BLOB = re.compile(rb'\{"sha256":"([0-9a-f]{64})"\}')
+_SHA256 = re.compile("[0-9a-f]{64}")
+
+
+class Blobs:
+    """A folder of patches, logs and files, each saved once under its SHA-256."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._verified: set[str] = set()
+        self.unsynced: list[Path] = []
+
+    def save(self, blob: Blob, *, sync: bool = True) -> None:
+        """Save the blob unless an intact copy is there already."""
+        if self.problem_with(blob.sha256):
+            path = self._path(blob.sha256)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            replace(path, [blob.read()], sync=sync)
+            self._verified.add(blob.sha256)
+            if not sync:
+                self.unsynced.append(path)
+
+    def problem_with(self, sha256: str) -> str | None:
+        """What is wrong with the saved copy, if anything."""
+        if sha256 in self._verified:
+            return None
+        try:
+            with self._path(sha256).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
+                    return "no longer matches its hash"
+        except FileNotFoundError:
+            return "is missing"
+        except OSError as error:
+            return f"cannot be read ({error.strerror})"
+        self._verified.add(sha256)
+        return None
+
+    def load(self, sha256: str) -> bytes:
+        path = self._path(sha256)
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise StoreError(f"Cannot read {path}: {error.strerror}. Restore it from a copy of the run.") from error
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise StoreError(f"{path} no longer matches its hash. Restore it from a copy of the run.")
+        return data
+
+    def _path(self, sha256: str) -> Path:
+        if not _SHA256.fullmatch(sha256):
+            raise StoreError(f"A record beside {self._folder} names {sha256!r}, which is not a hash.")
+        return self._folder / f"{sha256[:2]}/{sha256}"
 
 
 class _NotJson(InputError):
@@ -28,9 +78,10 @@ def _warn(path: Path, problem: str) -> None:
 
 
 class Journal(Generic[R]):
-    """A damaged record counts as absent, so that the rest can be read and it can be made again.
+    """An append-only file of records of one type.
 
-    `damaged` is told of each. With `check_blobs`, a record is also damaged if a blob that it names is.
+    A damaged record counts as absent, so that the rest can be read and it can be made again. `damaged` is called for
+    each. With `check_blobs`, a record is also damaged if a blob that it names is.
     """
 
     def __init__(
@@ -61,7 +112,11 @@ class Journal(Generic[R]):
         offset = 0
         with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if line.endswith(b"\n") and not line.isspace() and (record := self._sound(view, line, number)):
+                if (
+                    line.endswith(b"\n")
+                    and not line.isspace()
+                    and (record := self._parse_if_intact(view, line, number))
+                ):
                     yield offset, record
                 offset += len(line)
 
@@ -88,15 +143,15 @@ class Journal(Generic[R]):
 
         return self._disk.write(write)
 
-    def _sound(self, view: type[V], line: bytes, number: int) -> V | None:
+    def _parse_if_intact(self, view: type[V], line: bytes, number: int) -> V | None:
         try:
             record = self._parse(view, line, f"line {number}")
         except _NotJson:
             self._damaged(self.path, f"line {number} is not JSON")
             return None
         for sha256 in map(bytes.decode, _BLOB.findall(line) if self._check_blobs else ()):
-            if fault := self._blobs.fault(sha256):
-                self._damaged(self.path, f"line {number} needs the blob {sha256}, which {fault}")
+            if problem := self._blobs.problem_with(sha256):
+                self._damaged(self.path, f"line {number} needs the blob {sha256}, which {problem}")
                 return None
         return record
 

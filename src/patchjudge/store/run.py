@@ -17,29 +17,27 @@ from patchjudge.records.score import BUILTIN, Score
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Verification
-from patchjudge.store.blobs import Blobs
 from patchjudge.store.disk import Disk
-from patchjudge.store.folder import Folder
-from patchjudge.store.inventory import Inventory
-from patchjudge.store.journal import Journal
-from patchjudge.store.ledger import Entry, Ledger, Slot
+from patchjudge.store.folder import Inventory, RunFolder
+from patchjudge.store.journal import Blobs, Journal
+from patchjudge.store.results import CacheKey, ResultId, ResultInfo, SavedResult, SpecialKey, StageResults
 
 R = TypeVar("R", bound=Record)
 log = logging.getLogger("patchjudge")
-_SHOWN = 5
-NO_PATCH, NOT_STARTED = "no-patch", "not-started"
-"""The keys of attempts with no patch: the capture failed, or the agent never began."""
-# Every question about an attempt starts from these two hashes.
-_basis = lru_cache(2**15)(digest)
+_MAX_PROBLEMS_SHOWN = 5
 
 
-class TaskHeading(Record):
+class TaskHeader(Record):
+    """A line of `tasks.jsonl` without its task. `key` is the hash of the task."""
+
     model_config = ConfigDict(extra="ignore")
 
     key: str
 
 
-class TaskEntry(TaskHeading):
+class SavedTask(TaskHeader):
+    """A whole line of `tasks.jsonl`."""
+
     task: Task
 
 
@@ -49,7 +47,7 @@ class Run:
     Damage is logged as an error. An attempt that it leaves with no task or no imported patch is left out of the plan.
     """
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self.path = folder.root
         self._folder = folder
         self._disk = Disk(folder.root)
@@ -60,29 +58,29 @@ class Run:
         self._bad_lines: dict[str, None] = {}
         self._opened = False
         # Each journal is read before those that it refers to, so that a command at work does not look like damage.
-        self.scores = self._ledger("scores", Entry[Score])
-        self.custom_scores = self._ledger("custom-scores", Entry[Score])
-        self.verifications = self._ledger("verifications", Entry[Verification], check_blobs=True)
+        self.scores = self._stage_results("scores", SavedResult[Score])
+        self.custom_scores = self._stage_results("custom-scores", SavedResult[Score])
+        self.verifications = self._stage_results("verifications", SavedResult[Verification], check_blobs=True)
         self._listed = {planned.id: planned for planned in self._journal("plan", Planned)}
-        self.attempts = self._ledger("attempts", Entry[Attempt], check_blobs=True)
-        self._tasks = self._journal("tasks", TaskEntry, check_blobs=True)
-        self._task_offsets = {heading.key: offset for offset, heading in self._tasks.scan(TaskHeading)}
+        self.attempts = self._stage_results("attempts", SavedResult[Attempt], check_blobs=True)
+        self._tasks = self._journal("tasks", SavedTask, check_blobs=True)
+        self._task_offsets = {header.key: offset for offset, header in self._tasks.scan(TaskHeader)}
         self.task_at = lru_cache(1024)(lambda key: self._tasks.read(self._task_offsets[key]).task)
         self.launches = list(self._journal("launches", Launch))
-        self._stand_in_for_lost_launches()
+        self._replace_lost_launches()
         self.planned = {id: planned for id, planned in self._listed.items() if self._is_whole(planned)}
         self._task_keys = {planned.id.instance_id: planned.task for planned in self.planned.values()}
-        self._name_damage(cut)
+        self._report_damage_found(cut)
         self._opened = True
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        run = cls(Folder(Path(path)))
+        run = cls(RunFolder(Path(path)))
         if not run.launches:
             raise InputError(f"{path} has not finished reading its inputs. If it was stopped, repeat its command.")
         if run.lost and not run.planned:
             raise InputError(run._describe_loss())
-        run._tell_of_loss()
+        run._log_loss()
         return run
 
     @property
@@ -101,7 +99,7 @@ class Run:
 
     @property
     def judge(self) -> str:
-        """The one that the last command used."""
+        """The judge that the last command used."""
         return self.settings.judge_model or BUILTIN
 
     @property
@@ -134,19 +132,17 @@ class Run:
 
     def result(self, id: AttemptId, judge: str | None = None) -> Result:
         judge = judge or self.judge
-        slot = self.score_slot(id, judge)
+        result_id = self.score_result_id(id, judge)
         custom = self.custom_scores
         return Result(
             id=id,
             task=self.task_at(self.planned[id].task),
             judge=judge,
-            attempt=self.attempts.read(self.attempts.current(self.attempt_slot(id))),
-            verification=self.verifications.read(self.verifications.current(self.verification_slot(id))),
-            score=self.scores.read(self.scores.current(slot)),
+            attempt=self.attempts.read(self.attempt_result_id(id)),
+            verification=self.verifications.read(self.verification_result_id(id)),
+            score=self.scores.read(result_id),
             custom={
-                name: score
-                for name in list(custom.names)
-                if (score := custom.read(custom.current(slot._replace(name=name))))
+                name: score for name in list(custom.names) if (score := custom.read(result_id._replace(scorer=name)))
             },
         )
 
@@ -157,34 +153,40 @@ class Run:
     def conversation(self, id: AttemptId) -> Log[Message]:
         return self._conversation(self.planned[id])
 
-    def attempt_slot(self, id: AttemptId) -> Slot:
-        return Slot(id, self.planned[id].source)
+    def current_attempt(self, id: AttemptId) -> ResultInfo | None:
+        return self.attempts.current(self.attempt_result_id(id))
 
-    def verification_slot(self, id: AttemptId) -> Slot:
-        attempt = self.attempts.current(self.attempt_slot(id))
-        return Slot(id, _basis(self.planned[id].task, attempt and attempt.key))
+    def attempt_result_id(self, id: AttemptId) -> ResultId:
+        """An attempt depends on `Planned.source`: the hash of its prediction, or of what its agent is given."""
+        return ResultId(id, self.planned[id].source)
 
-    def score_slot(self, id: AttemptId, name: str) -> Slot:
-        tested = self.verification_slot(id)
+    def verification_result_id(self, id: AttemptId) -> ResultId:
+        """A verification depends on the task and the current patch."""
+        attempt = self.current_attempt(id)
+        return ResultId(id, _upstream_hash(self.planned[id].task, attempt.cache_key if attempt else None))
+
+    def score_result_id(self, id: AttemptId, name: str) -> ResultId:
+        """A score by the judge or scorer `name` depends on the task, the patch and the current verification."""
+        tested = self.verification_result_id(id)
         verification = self.verifications.current(tested)
-        return Slot(id, _basis(tested.basis, verification and verification.key), name)
+        cache_key = verification.cache_key if verification else None
+        return ResultId(id, _upstream_hash(tested.upstream_hash, cache_key), name)
 
     def _is_whole(self, planned: Planned) -> bool:
-        has_patch = not planned.imported or self.attempts.current(Slot(planned.id, planned.source))
+        has_patch = not planned.imported or self.attempts.current(ResultId(planned.id, planned.source))
         return planned.task in self._task_offsets and bool(has_patch)
 
-    def _stand_in_for_lost_launches(self) -> None:
-        """Results name their launch by its number, and a report needs the last one's judge."""
-        self.lost_launches = max(0, max(self._inventory.launches, self.scores.launches) - len(self.launches))
+    def _replace_lost_launches(self) -> None:
+        """Add placeholders, since results refer to launches by number and a report needs the last one's judge."""
+        self.lost_launches = max(0, max(self._inventory.launches, self.scores.launch_count) - len(self.launches))
         if self.lost_launches:
             judge = next(reversed(self.scores.names), BUILTIN)
             tests = bool(self.verifications.attempts)
             settings = Settings(judge_model=None if judge == BUILTIN else judge, tests=tests)
-            self.launches += [
-                Launch(command="eval", settings=settings, versions={}, git=GitState())
-            ] * self.lost_launches
+            placeholder = Launch(command="eval", settings=settings, versions={}, git=GitState())
+            self.launches += [placeholder] * self.lost_launches
 
-    def _name_damage(self, cut: list[str]) -> None:
+    def _report_damage_found(self, cut: list[str]) -> None:
         """`cut` is what the inventory shows. The other signs also show in older runs, which have none."""
         found = [*cut, *(line for line in self._bad_lines if line not in self._inventory.passed_over)]
         named = " ".join(found)
@@ -200,20 +202,20 @@ class Run:
         if not self._header_is_whole:
             found.append("run.json cannot be read")
         if found:
-            more = f"; and {len(found) - _SHOWN:,} more" if len(found) > _SHOWN else ""
-            self._tell_of("; ".join(found[:_SHOWN]) + more)
+            more = f"; and {len(found) - _MAX_PROBLEMS_SHOWN:,} more" if len(found) > _MAX_PROBLEMS_SHOWN else ""
+            self._log_damage("; ".join(found[:_MAX_PROBLEMS_SHOWN]) + more)
 
     def _note_damage(self, path: Path, problem: str) -> None:
         damage = f"{path.relative_to(self.path)}, {problem}"
         is_new = damage not in self._bad_lines and damage not in self._inventory.passed_over
         self._bad_lines[damage] = None
         if is_new and self._opened:
-            self._tell_of(damage)
+            self._log_damage(damage)
 
-    def _tell_of(self, damage: str) -> None:
+    def _log_damage(self, damage: str) -> None:
         log.error("%s is damaged: %s. Repeat the command that made it, with the same --out.", self.path, damage)
 
-    def _tell_of_loss(self) -> None:
+    def _log_loss(self) -> None:
         if self.lost:
             log.error("%s", self._describe_loss())
 
@@ -230,5 +232,13 @@ class Run:
         path = self._folder.journal(name)
         return Journal(path, kind, self._blobs, self._disk, self._note_damage, check_blobs=check_blobs)
 
-    def _ledger(self, name: str, entry: type[Entry[R]], *, check_blobs: bool = False) -> Ledger[R]:
-        return Ledger(self._journal(name, entry, check_blobs=check_blobs), entry)
+    def _stage_results(
+        self, name: str, line_type: type[SavedResult[R]], *, check_blobs: bool = False
+    ) -> StageResults[R]:
+        return StageResults(self._journal(name, line_type, check_blobs=check_blobs), line_type)
+
+
+@lru_cache(2**15)
+def _upstream_hash(earlier_hash: str, cache_key: CacheKey | None) -> str:
+    """Extend the hash of the earlier stages by one result. It is cached because every look-up of a result needs it."""
+    return digest(earlier_hash, cache_key.value if isinstance(cache_key, SpecialKey) else cache_key)

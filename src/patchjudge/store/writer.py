@@ -9,23 +9,23 @@ from typing import Any, Self
 
 from patchjudge.records.attempt import Attempt, AttemptId, Checkpoint, Prediction
 from patchjudge.records.base import Log, digest
-from patchjudge.records.errors import Failure, Halted, InputError
+from patchjudge.records.errors import InputError
 from patchjudge.records.model import ModelCall, Usage
 from patchjudge.records.run import Launch, Planned, prediction_row
 from patchjudge.records.score import Score
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Verification
-from patchjudge.store.blobs import Blobs
-from patchjudge.store.disk import append_line, replace, sync_files, whole_size
-from patchjudge.store.folder import Folder
-from patchjudge.store.inventory import Inventory, journal_sizes
-from patchjudge.store.journal import Journal
-from patchjudge.store.ledger import Ledger, Slot, State
-from patchjudge.store.run import NO_PATCH, NOT_STARTED, Run, TaskEntry, log
+from patchjudge.store.disk import append_line, complete_size, replace, sync_files
+from patchjudge.store.folder import Inventory, RunFolder, journal_sizes
+from patchjudge.store.journal import Blobs, Journal
+from patchjudge.store.results import CacheKey, ResultId, ResultState, SpecialKey, StageResults
+from patchjudge.store.run import Run, SavedTask, log
 
 
 class Writer(Run):
-    def __init__(self, folder: Folder) -> None:
+    """A run that is open for writing. Get one from `create` or `reopen`, which hold the lock."""
+
+    def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder)
         self._synced = self._inventory.sizes
         self._checked: set[AttemptId] = set()
@@ -34,29 +34,29 @@ class Writer(Run):
     @contextmanager
     def create(cls, path: str | Path | None) -> Iterator[Self]:
         """Start a run at `path`, or add to the one that is there."""
-        folder = Folder(Path(path)) if path else Folder.new()
+        folder = RunFolder(Path(path)) if path else RunFolder.new()
         existed = folder.root.exists()
         folder.create()
         with folder.lock():
             run = cls(folder)
             try:
-                with run._closing():
+                with run._writing_inventory_at_exit():
                     yield run
             finally:
                 if not run.launches and not existed:
                     shutil.rmtree(folder.root)
-            run._tell_of_loss()
+            run._log_loss()
 
     @classmethod
     @contextmanager
     def reopen(cls, path: str | Path) -> Iterator[Self]:
-        folder = Folder(Path(path))
+        folder = RunFolder(Path(path))
         folder.check()
         with folder.lock():
             run = cls.open(path)
             if run.lost_launches:
                 raise InputError(f"{path} has lost its settings. Repeat the command that made it, with the same --out.")
-            with run._closing():
+            with run._writing_inventory_at_exit():
                 yield run
 
     @contextmanager
@@ -70,22 +70,22 @@ class Writer(Run):
     def add_task(self, task: Task, *, sync: bool) -> str:
         key = digest(task)
         if key not in self._task_offsets:
-            self._task_offsets[key] = self._tasks.add(TaskEntry(key=key, task=task), sync=sync)
+            self._task_offsets[key] = self._tasks.add(SavedTask(key=key, task=task), sync=sync)
         self._task_keys[task.instance_id] = key
         return key
 
     def add_prediction(self, planned: Planned, prediction: Prediction) -> None:
-        """It counts only once `begin` puts it in the plan, so a file that turns out to be bad changes nothing."""
-        slot, attempt = Slot(planned.id, planned.source), prediction.attempt
+        """Save an imported attempt. It counts only once `begin` puts it in the plan, so a bad file changes nothing."""
+        result_id, attempt = ResultId(planned.id, planned.source), prediction.attempt
         conversation = self._conversation(planned)
-        saved = self.attempts.current(slot)
+        saved = self.attempts.current(result_id)
         if prediction.conversation and (not saved or tuple(conversation) != prediction.conversation):
             conversation.path.unlink(missing_ok=True)
             for message in prediction.conversation:
                 conversation.add(message, sync=False)
         if not saved:
-            key = _patch_key(attempt, "done")
-            self.attempts.add(slot, attempt, key=key, launch=len(self.launches), state="done", sync=False)
+            key = _attempt_key(attempt, ResultState.DONE)
+            self.attempts.add(result_id, attempt, cache_key=key, launch_number=len(self.launches), sync=False)
 
     def begin(self, launch: Launch, planned: Iterable[Planned], published: Mapping[AttemptId, bool]) -> None:
         """Record a command, and extend the plan by all of `planned` or, if killed, by none."""
@@ -93,45 +93,55 @@ class Writer(Run):
         if changed := [new for id, new in given.items() if self._listed.get(id) != new]:
             self._disk.write(self._sync)  # The plan must not outlast, in a power cut, the input that it names.
             path = self._folder.journal("plan")
-            lines = [path.read_bytes()[: whole_size(path)]] if path.exists() else []
+            lines = [path.read_bytes()[: complete_size(path)]] if path.exists() else []
             lines += [f"{new.model_dump_json()}\n".encode() for new in changed]
             self._disk.write(lambda: replace(path, lines))
         self._listed |= given
         self.planned = {id: each for id, each in self._listed.items() if id in given or id in self.planned}
         for id, resolved in published.items():
-            slot, outcome, key = self.verification_slot(id), Verification.given(resolved), f"published-{resolved}"
-            self.verifications.add(slot, outcome, key=key, launch=len(self.launches), state="done", sync=False)
+            result_id, outcome = self.verification_result_id(id), Verification.given(resolved)
+            key = SpecialKey.PUBLISHED_RESOLVED if resolved else SpecialKey.PUBLISHED_UNRESOLVED
+            self.verifications.add(result_id, outcome, cache_key=key, launch_number=len(self.launches), sync=False)
         self.launches.append(launch)
         for each in self.launches[-1 - self.lost_launches :]:
             self._journal("launches", Launch).append(each)
         self.lost_launches = 0
         for id in self.planned:
             self._restart_if_damaged(id)
-        self._disk.write(self._take_inventory)
+        self._disk.write(self._write_inventory)
 
     def save_attempt(self, id: AttemptId, attempt: Attempt) -> None:
-        state = _state(attempt.failure)
-        key = _patch_key(attempt, state)
-        self.attempts.add(self.attempt_slot(id), attempt, key=key, launch=self._launch, state=state, sync=True)
-        if state == "done":
+        state = ResultState.of(attempt.failure)
+        key = _attempt_key(attempt, state)
+        result_id = self.attempt_result_id(id)
+        self.attempts.add(result_id, attempt, cache_key=key, launch_number=self._launch_number, state=state, sync=True)
+        if state is ResultState.DONE:
             line = json.dumps(prediction_row(id, attempt)).encode()
             self._disk.write(lambda: append_line(self._folder.journal("predictions"), line, sync=False))
 
-    def save_verification(self, id: AttemptId, key: str, verification: Verification) -> None:
-        slot, state = self.verification_slot(id), _state(verification.failure)
-        key = key if state == "done" else state
-        self.verifications.add(slot, verification, key=key, launch=self._launch, state=state, sync=True)
+    def save_verification(self, id: AttemptId, key: CacheKey, verification: Verification) -> None:
+        result_id, state = self.verification_result_id(id), ResultState.of(verification.failure)
+        # A try that did not finish must not give its scores the upstream hash of one that did.
+        if state is ResultState.FAILED:
+            key = SpecialKey.TESTS_FAILED_TO_RUN
+        elif state is ResultState.HALTED:
+            key = SpecialKey.TESTS_HALTED
+        self.verifications.add(
+            result_id, verification, cache_key=key, launch_number=self._launch_number, state=state, sync=True
+        )
 
-    def save_score(self, ledger: Ledger[Score], id: AttemptId, key: str, score: Score, *, sync: bool = True) -> None:
-        slot = self.score_slot(id, score.judge)
-        ledger.add(slot, score, key=key, launch=self._launch, state=_state(score.failure), sync=sync)
+    def save_score(
+        self, results: StageResults[Score], id: AttemptId, key: CacheKey, score: Score, *, sync: bool = True
+    ) -> None:
+        result_id, state = self.score_result_id(id, score.judge), ResultState.of(score.failure)
+        results.add(result_id, score, cache_key=key, launch_number=self._launch_number, state=state, sync=sync)
 
     def write_predictions(self) -> None:
         """Bring `predictions.jsonl`, the one derived file, to one current line per attempt."""
 
         def lines() -> Iterator[bytes]:
             for id in self.planned:
-                if attempt := self.attempts.read(self.attempts.current(self.attempt_slot(id))):
+                if attempt := self.attempts.read(self.attempt_result_id(id)):
                     yield f"{json.dumps(prediction_row(id, attempt))}\n".encode()
 
         self._disk.write(lambda: replace(self._folder.journal("predictions"), lines()))
@@ -147,14 +157,14 @@ class Writer(Run):
         return sum((call.usage for calls in logs for call in calls), Usage())
 
     def checkpoints(self, id: AttemptId) -> Log[Checkpoint]:
-        """Each builds on the one before, so all are dropped if one is damaged."""
+        """The attempt's checkpoints. Each builds on the one before, so all are dropped if one is damaged."""
         if id not in self._checked and self._is_damaged(self._checkpoints(id)):
             self.free_checkpoints(id)
         self._checked.add(id)
         return self._checkpoints(id)
 
     def free_checkpoints(self, id: AttemptId) -> int:
-        """Return the bytes freed."""
+        """Delete the attempt's checkpoints and return the bytes freed."""
         folder = self._folder.checkpoints_of(self.planned[id])
         if not folder.exists():
             return 0
@@ -176,30 +186,30 @@ class Writer(Run):
         return sum(1 for _ in journal) < journal.path.read_bytes().count(b"\n")
 
     def _restart_if_damaged(self, id: AttemptId) -> None:
-        """An agent that went on from a conversation whose files are lost would hand in a patch without its work."""
-        mark = self.attempts.current(self.attempt_slot(id))
-        if (mark and mark.state == "done") or not any(conversation := self._conversation(self.planned[id])):
+        """Drop an unfinished conversation whose files are lost, or its agent would hand in a patch without its work."""
+        info = self.current_attempt(id)
+        if (info and info.done) or not any(conversation := self._conversation(self.planned[id])):
             return
         checkpoints = self._checkpoints(id)
         expected = self._inventory.sizes.get(str(checkpoints.path.relative_to(self.path)), 0)
-        is_whole = any(checkpoints) and whole_size(checkpoints.path) >= expected
+        is_whole = any(checkpoints) and complete_size(checkpoints.path) >= expected
         if not is_whole or self._is_damaged(checkpoints) or self._is_damaged(conversation):
             log.warning("The saved steps of %s at %s are damaged, so it starts again.", id.agent, id.instance_id)
             conversation.path.replace(conversation.path.with_suffix(".damaged"))
             self.free_checkpoints(id)
 
     @contextmanager
-    def _closing(self) -> Iterator[None]:
-        """A command that was refused has worked around nothing, so the inventory stays as it was."""
+    def _writing_inventory_at_exit(self) -> Iterator[None]:
+        """Update the inventory when the command ends, unless it was refused before it began any work."""
         launches = len(self.launches)
         try:
             yield
         except BaseException:
             if len(self.launches) > launches:
                 with suppress(OSError):  # It may be a full disk that ends the command.
-                    self._take_inventory()
+                    self._write_inventory()
             raise
-        self._disk.write(self._take_inventory)
+        self._disk.write(self._write_inventory)
 
     def _sync(self) -> dict[str, int]:
         """Put on the disk what was saved without waiting for it, and return the journals' sizes."""
@@ -210,7 +220,7 @@ class Writer(Run):
         self._synced = sizes
         return sizes
 
-    def _take_inventory(self) -> None:
+    def _write_inventory(self) -> None:
         if not self._header_is_whole:
             self._folder.write_header()
         self._inventory = Inventory(
@@ -221,21 +231,15 @@ class Writer(Run):
         )
         self._inventory.write(self._folder)
 
-    def _tell_of(self, damage: str) -> None:
+    def _log_damage(self, damage: str) -> None:
         log.warning("%s is damaged: %s. What can be made again will be.", self.path, damage)
 
     @property
-    def _launch(self) -> int:
+    def _launch_number(self) -> int:
         return len(self.launches) - 1
 
 
-def _state(failure: Failure | None) -> State:
-    if failure is None or not failure.retryable:
-        return "done"
-    return "halted" if failure.kind == Halted.kind else "failed"
-
-
-def _patch_key(attempt: Attempt, state: State) -> str:
+def _attempt_key(attempt: Attempt, state: ResultState) -> CacheKey:
     if attempt.patch:
-        return digest(attempt.patch.sha256, state)
-    return NOT_STARTED if attempt.exit_reason == "not_started" else NO_PATCH
+        return digest(attempt.patch.sha256, state.value)
+    return SpecialKey.NOT_STARTED if attempt.exit_reason == "not_started" else SpecialKey.NO_PATCH

@@ -16,7 +16,7 @@ from patchjudge.records.errors import InputError
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
 
-_SMALLER = "Save it as JSON Lines, with one row on each line."
+_USE_JSON_LINES = "Save it as JSON Lines, with one row on each line."
 _COLUMNS = ("instance_id", "model_name_or_path", "repo", "patch", "resolved", "resolved_ids")
 """Keys that tell an object from a dict by id."""
 _SPACE = re.compile(r"\s*")
@@ -24,7 +24,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_A_BYTE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
-class Repeats(dict[str, Any]):
+class _ObjectWithRepeatedKeys(dict[str, Any]):
     """A JSON object that has a key twice."""
 
     pairs: list[tuple[str, Any]]
@@ -32,6 +32,8 @@ class Repeats(dict[str, Any]):
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One value from a file. `origin` gives its file and line, for error messages."""
+
     value: Any
     origin: str
 
@@ -39,7 +41,7 @@ class Row:
         return InputError(f"{self.origin}: {problem}.")
 
     def pairs(self) -> Iterable[tuple[str, Any]]:
-        return self.value.pairs if isinstance(self.value, Repeats) else self.value.items()
+        return self.value.pairs if isinstance(self.value, _ObjectWithRepeatedKeys) else self.value.items()
 
     def columns(self) -> dict[str, Any]:
         """By lower-case name, since data sets disagree on the case."""
@@ -106,13 +108,14 @@ def _is_one_row(value: dict[str, Any], by_id: str) -> bool:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BufferedReader]:
+    """Open an input file. A failure to read it becomes an `InputError`."""
     try:
         with path.open("rb") as file:
             yield file
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
     except MemoryError:
-        raise InputError(f"{path} holds a value that does not fit in memory. {_SMALLER}") from None
+        raise InputError(f"{path} holds a value that does not fit in memory. {_USE_JSON_LINES}") from None
 
 
 def read_bytes(path: Path) -> bytes:
@@ -208,14 +211,14 @@ def _after_space(text: str, position: int) -> int:
 
 def _within_limit(data: bytes, path: Path) -> bytes:
     if len(data) > MAX_DOCUMENT_BYTES:
-        raise InputError(f"{path} holds a value over {MAX_DOCUMENT_BYTES >> 20} MiB. {_SMALLER}")
+        raise InputError(f"{path} holds a value over {MAX_DOCUMENT_BYTES >> 20} MiB. {_USE_JSON_LINES}")
     return data
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(plain := dict(pairs)) == len(pairs):
         return plain
-    repeats = Repeats(plain)
+    repeats = _ObjectWithRepeatedKeys(plain)
     repeats.pairs = pairs
     return repeats
 

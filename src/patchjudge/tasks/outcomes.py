@@ -27,7 +27,7 @@ _NOT_A_MODEL = {"output", "report", "results"}
 
 @dataclass
 class Outcomes:
-    """What one file or log folder says."""
+    """The test outcomes in one results file or log folder."""
 
     path: Path
     listed: dict[tuple[str | None, str], dict[int, bool | None]] = field(default_factory=dict)
@@ -70,6 +70,7 @@ class Outcomes:
 
 
 def harness_name(agent: str) -> str:
+    """An agent's name as the SWE-bench harness writes it in paths."""
     return agent.replace("/", "__")
 
 

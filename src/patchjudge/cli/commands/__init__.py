@@ -1,1 +1,1 @@
-"""One module per command, each with a function `command`."""
+"""The commands, grouped by purpose. Each is a function here and one line in `cli.COMMANDS`."""

@@ -1,3 +1,5 @@
+"""The `judge` command: one patch or branch, with no run folder."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +15,7 @@ _BASE = (
 )
 
 
-def command(
+def judge_command(
     issue: Annotated[Path, Option(metavar="FILE", help="The problem that the change is meant to solve.")],
     patch: Annotated[Path | None, Argument(metavar="[PATCH]", help="A patch file, or - for standard input.")] = None,
     repo: Annotated[Path | None, Option(metavar="DIR", help="The repository, or a folder in it to test from.")] = None,

@@ -27,8 +27,8 @@ def rescore_log(
     """
     log = read_log(Path(path))
     # These need the extra, which `read_log` has just checked for.
-    from patchjudge.interop.inspect.choosing import choose_scorers
     from patchjudge.interop.inspect.rescoring import destination, rescore
+    from patchjudge.interop.inspect.scorer_choice import choose_scorers
 
     target = destination(Path(path), out)
     chosen = choose_scorers(log, [scorers] if isinstance(scorers, str) else list(scorers), settings, everything)

@@ -13,7 +13,8 @@ from patchjudge.records.text import one_line
 
 if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
-    from inspect_ai.log._log import EvalScorer
+
+    from patchjudge.interop.inspect.private_api import EvalScorer
 
 
 def is_log(path: str | Path) -> bool:

@@ -7,17 +7,16 @@ from pathlib import Path
 
 from anyio.from_thread import start_blocking_portal
 from inspect_ai import score_async
-from inspect_ai._eval.task.log import resolve_eval_scorers
 from inspect_ai.log import EvalLog, EvalSample, ProvenanceData, edit_score, recompute_metrics, write_eval_log
 from inspect_ai.model import Model, get_model
 from inspect_ai.scorer import Score, ScoreEdit, Scorer, Target, scorer
-from inspect_ai.scorer._scorer import as_scorer_spec
 from inspect_ai.solver import TaskState
 from inspect_ai.util import registry_info
 
-from patchjudge.interop.inspect import evidence
+from patchjudge.interop.inspect import sample_facts
 from patchjudge.interop.inspect.logs import scorers_of
-from patchjudge.interop.inspect.summary import OURS, Rescored, summarise
+from patchjudge.interop.inspect.private_api import header_entry
+from patchjudge.interop.inspect.summary import MERGE_SCORE, Rescored, summarise
 from patchjudge.records.errors import InputError
 
 _Answers = dict[tuple[int | str, int], Score | None]
@@ -38,32 +37,35 @@ def destination(source: Path, out: str | Path | None) -> Path:
 
 def rescore(log: EvalLog, scorers: Mapping[str, Scorer], out: Path, everything: bool) -> Rescored:
     known, samples = scorers_of(log), log.samples or []
-    _declare(log, scorers, everything)
+    _update_header(log, scorers, everything)
     # Both can fail, and must do so before any judge is paid.
     _recompute(log)
     out.parent.mkdir(parents=True, exist_ok=True)
-    answered = [sample for sample in samples if not evidence.crashed(sample)]
-    owed = {_key(sample): {name for name in known if evidence.failed(sample, name)} for sample in answered}
+    answered = [sample for sample in samples if not sample_facts.crashed(sample)]
+    failing = {_key(sample): {name for name in known if sample_facts.failed(sample, name)} for sample in answered}
     asked = 0
     for name, judge in scorers.items():
-        chosen = [sample for sample in answered if everything or name not in known or name in owed[_key(sample)]]
-        answers, interrupted = _ask(log, chosen, name, judge)
+        chosen = [sample for sample in answered if everything or name not in known or name in failing[_key(sample)]]
+        answers, interrupted = _score_samples(log, chosen, name, judge)
         asked += len(answers)
         for sample in chosen:
-            if _key(sample) in answers and _record(log, sample, name, answers[_key(sample)]):
-                owed[_key(sample)].discard(name)
+            if _key(sample) in answers and _save_answer(log, sample, name, answers[_key(sample)]):
+                failing[_key(sample)].discard(name)
         if interrupted:
             break
     for sample in answered:
-        if not owed[_key(sample)]:
+        if not failing[_key(sample)]:
             sample.error = None
-    _close(log)
+    _finish_log(log)
     write_eval_log(log, out)
     return summarise(log, out, asked)
 
 
-def _ask(log: EvalLog, samples: list[EvalSample], name: str, judge: Scorer) -> tuple[_Answers, bool]:
-    """Inspect gives up on every sample when one raises, so none is let raise. After Ctrl-C, the answers so far."""
+def _score_samples(log: EvalLog, samples: list[EvalSample], name: str, judge: Scorer) -> tuple[_Answers, bool]:
+    """Run one scorer on samples, catching its errors, since Inspect gives up on all of them when one raises.
+
+    Returns the answers so far, and whether Ctrl-C stopped it.
+    """
     answers: _Answers = {}
     if not samples:
         return answers, False
@@ -83,10 +85,12 @@ def _ask(log: EvalLog, samples: list[EvalSample], name: str, judge: Scorer) -> t
         return score
 
     copies = [_for_scoring(log, sample, name) for sample in samples]
-    ours = registry_info(judge).name.rpartition("/")[2] == OURS
-    header = log.eval.model_copy(update={"scorers": None, "metrics": None} | ({"model_roles": None} if ours else {}))
+    is_merge_score = registry_info(judge).name.rpartition("/")[2] == MERGE_SCORE
+    header = log.eval.model_copy(
+        update={"scorers": None, "metrics": None} | ({"model_roles": None} if is_merge_score else {})
+    )
     part = log.model_copy(update={"eval": header, "samples": copies, "results": None, "reductions": None})
-    model = _model(log, ours)
+    model = _model(log, is_merge_score)
     try:
         # In a thread with a loop of its own, since a notebook's loop is already running.
         with start_blocking_portal() as portal:
@@ -102,27 +106,27 @@ def _ask(log: EvalLog, samples: list[EvalSample], name: str, judge: Scorer) -> t
 def _for_scoring(log: EvalLog, sample: EvalSample, name: str) -> EvalSample:
     scores = {other: score for other, score in (sample.scores or {}).items() if other != name}
     store = dict(sample.store)
-    if evidence.had_sandbox(log, sample):
-        store[evidence.SANDBOX_GONE] = True
+    if sample_facts.had_sandbox(log, sample):
+        store[sample_facts.SANDBOX_GONE] = True
     return sample.model_copy(update={"scores": scores, "store": store})
 
 
-def _model(log: EvalLog, ours: bool) -> Model:
+def _model(log: EvalLog, is_merge_score: bool) -> Model:
     """The evaluated model is a scorer's default grader. A scorer that asks no model must not need its key."""
-    if not ours:
+    if not is_merge_score:
         with suppress(Exception):
             config = log.eval.model_generate_config.merge(log.plan.config)
             return get_model(log.eval.model, config=config, base_url=log.eval.model_base_url, **log.eval.model_args)
     return get_model("none/none")
 
 
-def _record(log: EvalLog, sample: EvalSample, name: str, answer: Score | None) -> bool:
+def _save_answer(log: EvalLog, sample: EvalSample, name: str, answer: Score | None) -> bool:
     """Returns whether the scorer got through. A score is never replaced by the lack of one."""
     scores = sample.scores = sample.scores or {}
     if answer is None and name not in scores:
         return True
     answer = answer or Score.unscored(reason="abstained")
-    if evidence.has_value(scores.get(name)) and not evidence.has_value(answer):
+    if sample_facts.has_value(scores.get(name)) and not sample_facts.has_value(answer):
         return True
     if name not in scores and sample.error:
         scores[name] = Score.unscored(reason="grader_failed", explanation=sample.error.message)
@@ -138,12 +142,12 @@ def _record(log: EvalLog, sample: EvalSample, name: str, answer: Score | None) -
     return answer.reason != "grader_failed"
 
 
-def _declare(log: EvalLog, scorers: Mapping[str, Scorer], everything: bool) -> None:
+def _update_header(log: EvalLog, scorers: Mapping[str, Scorer], everything: bool) -> None:
     """The header says which metrics each score has, and with what arguments it was made."""
     entries = scorers_of(log)
     for name, judge in scorers.items():
-        if name not in entries or (everything and name == OURS):
-            entries.update(zip([name], resolve_eval_scorers([as_scorer_spec(judge)]) or (), strict=True))
+        if name not in entries or (everything and name == MERGE_SCORE):
+            entries[name] = header_entry(judge)
     log.eval.scorers = list(entries.values())
 
 
@@ -158,7 +162,7 @@ def _recompute(log: EvalLog) -> None:
         log.results.total_samples = max(planned, log.results.total_samples)
 
 
-def _close(log: EvalLog) -> None:
+def _finish_log(log: EvalLog) -> None:
     _recompute(log)
     samples = log.samples or []
     if log.status == "error" and len(samples) >= _planned(log) and not any(sample.error for sample in samples):

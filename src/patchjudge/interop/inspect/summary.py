@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchjudge.interop.inspect import evidence
+from patchjudge.interop.inspect import sample_facts
 from patchjudge.interop.inspect.logs import scorers_of
 from patchjudge.records.text import one_line
 
 if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
 
-OURS = "merge_score"
+MERGE_SCORE = "merge_score"
 _SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """One scorer's, over the samples whose agent did not crash."""
+    """How many samples one scorer has scored, among those whose agent did not crash."""
 
     name: str
     scored: int
@@ -37,6 +37,8 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Rescored:
+    """The result of `rescore_log`: the new log, and what is still missing from it."""
+
     path: Path
     asked: int
     """Judgements that were asked for."""
@@ -65,13 +67,13 @@ class Rescored:
 
 def summarise(log: "EvalLog", path: Path, asked: int) -> Rescored:
     samples, names = log.samples or [], scorers_of(log)
-    answers = [sample for sample in samples if not evidence.crashed(sample)]
+    answers = [sample for sample in samples if not sample_facts.crashed(sample)]
     return Rescored(
         path=path,
         asked=asked,
         coverage=tuple(_coverage(log, name, answers) for name in names),
-        failures=tuple(_failure(each, name) for each in answers for name in names if evidence.failed(each, name)),
-        crashed=tuple(_label(sample) for sample in samples if evidence.crashed(sample)),
+        failures=tuple(_failure(each, name) for each in answers for name in names if sample_facts.failed(each, name)),
+        crashed=tuple(_label(sample) for sample in samples if sample_facts.crashed(sample)),
         absent=log.results.total_samples - len(samples) if log.results else 0,
     )
 
@@ -79,8 +81,8 @@ def summarise(log: "EvalLog", path: Path, asked: int) -> Rescored:
 def _coverage(log: "EvalLog", name: str, answers: list["EvalSample"]) -> Coverage:
     from inspect_ai.scorer import value_to_float
 
-    scores = [score for each in answers if (score := (each.scores or {}).get(name)) and evidence.has_value(score)]
-    top, as_number = 100 if name == OURS else 1, value_to_float()
+    scores = [score for each in answers if (score := (each.scores or {}).get(name)) and sample_facts.has_value(score)]
+    top, as_number = 100 if name == MERGE_SCORE else 1, value_to_float()
     numbers = [as_number(s.value) for s in scores if isinstance(s.value, int | float) or s.value in tuple("CIPN")]
     bounds = None
     if answers and len(numbers) == len(scores) and all(0 <= number <= top for number in numbers):

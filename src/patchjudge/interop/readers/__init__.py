@@ -9,6 +9,8 @@ from patchjudge.records.attempt import Prediction
 
 
 class Reader(Protocol):
+    """Reads the attempts in another tool's output format."""
+
     def recognises(self, path: Path, first: dict[str, Any]) -> bool:
         """`first` is the file's first JSON object, and empty when it has none."""
 

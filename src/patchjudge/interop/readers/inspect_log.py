@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from patchjudge.interop.inspect import evidence
+from patchjudge.interop.inspect import sample_facts
 from patchjudge.interop.inspect.logs import is_log, read_samples
 from patchjudge.interop.readers.chat import message, text_of, usage_of
 from patchjudge.records.attempt import Attempt, Prediction
@@ -24,16 +24,20 @@ def recognises(path: Path, first: dict[str, Any]) -> bool:
 def read(path: Path, agent: str) -> Iterator[Prediction]:
     for header, sample in read_samples(path):
         scores = sample.scores or {}
-        patch = evidence.logged_patch(sample.store, sample.metadata, scores)
+        patch = sample_facts.logged_patch(sample.store, sample.metadata, scores)
         if patch is None and not sample.error:
-            patch = evidence.answered_patch(sample.output.completion, in_sandbox=evidence.had_sandbox(header, sample))
-        ending = "error" if evidence.crashed(sample) else f"{sample.limit.type}_limit" if sample.limit else "finished"
+            patch = sample_facts.answered_patch(
+                sample.output.completion, in_sandbox=sample_facts.had_sandbox(header, sample)
+            )
+        ending = (
+            "error" if sample_facts.crashed(sample) else f"{sample.limit.type}_limit" if sample.limit else "finished"
+        )
         yield Prediction(
             instance_id=as_id(sample.metadata.get("instance_id") or sample.id),
             agent=text_of(header.eval.model),
             attempt=Attempt(patch=patch_of(patch), exit_reason=ending, usage=_usage(sample)),
             conversation=tuple(map(_message, sample.messages)),
-            resolved=evidence.tests_passed(scores.get(evidence.TESTS)),
+            resolved=sample_facts.tests_passed(scores.get(sample_facts.TESTS)),
             origin=f"{path}, sample {sample.id}, epoch {sample.epoch}",
         )
 

@@ -16,14 +16,14 @@ from patchjudge.store import Run
 
 def write(run: Run, results: Iterable[Result], destination: Path | None) -> list[str]:
     """One trajectory a line, or with a destination one a file, which is how Harbor reads them."""
-    silent = []
+    without_conversation = []
 
     def trajectories() -> Iterator[tuple[Result, dict[str, Any]]]:
         for result in results:
             if steps := _steps(run.conversation(result.id)):
                 yield result, _trajectory(run, result, steps)
             else:
-                silent.append(result.id)
+                without_conversation.append(result.id)
 
     if destination is None:
         write_lines((trajectory for _, trajectory in trajectories()), None)
@@ -32,7 +32,7 @@ def write(run: Run, results: Iterable[Result], destination: Path | None) -> list
         for result, trajectory in trajectories():
             folder = destination / agents[result.id.agent] / tasks[result.id.instance_id] / str(result.id.attempt)
             write_json(trajectory, folder / "trajectory.json")
-    return [f"Left out {len(silent)} attempts that have no conversation."] if silent else []
+    return [f"Left out {len(without_conversation)} attempts that have no conversation."] if without_conversation else []
 
 
 def _trajectory(run: Run, result: Result, steps: list[dict[str, Any]]) -> dict[str, Any]:

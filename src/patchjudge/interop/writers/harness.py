@@ -25,6 +25,8 @@ _COUNTED = (
 
 
 class _RunReport:
+    """The harness's report for one agent: its task ids, grouped by how they ended."""
+
     def __init__(self) -> None:
         self.ids: defaultdict[str, set[str]] = defaultdict(set)
         self.reasons: dict[str, str] = {}

@@ -8,9 +8,8 @@ from patchjudge.llm.endpoint import resolve
 from patchjudge.records.base import Log, digest
 from patchjudge.records.model import ModelCall
 from patchjudge.records.settings import Settings
-from patchjudge.store.blobs import Blobs
 from patchjudge.store.disk import Disk
-from patchjudge.store.journal import Journal
+from patchjudge.store.journal import Blobs, Journal
 
 log = logging.getLogger("patchjudge")
 

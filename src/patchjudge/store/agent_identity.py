@@ -1,0 +1,58 @@
+"""Telling apart agents that share a name, by what their runs saved of them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+
+from patchjudge.records.run import Launch
+from patchjudge.records.settings import AgentSettings, ModelSettings
+from patchjudge.store.results import SpecialKey
+from patchjudge.store.run import Run
+
+_RUN_SETTING_PREFIXES = ("agent_name", "run_max_", "checkpoints", "max_checkpoint_mb")
+_AGENT_SETTINGS = [
+    name
+    for name in AgentSettings.model_fields
+    if name not in ModelSettings.model_fields and not name.startswith(_RUN_SETTING_PREFIXES)
+]
+"""The settings that can change what an agent does."""
+
+
+def launches_of(run: Run, agent: str) -> list[Launch]:
+    """The commands in which the agent finished an attempt in this run. An imported attempt has none."""
+    ids = (id for id, planned in run.planned.items() if id.agent == agent and not planned.imported)
+    infos = (run.current_attempt(id) for id in ids)
+    numbers = {
+        info.launch_number for info in infos if info and info.done and info.cache_key is not SpecialKey.NOT_STARTED
+    }
+    return [launch for number, launch in enumerate(run.launches) if number in numbers and launch.command != "eval"]
+
+
+def differing_settings(one: Launch, other: Launch) -> list[str]:
+    """The settings by which two launches have different agents."""
+    differs = {name: getattr(one.settings, name) != getattr(other.settings, name) for name in _AGENT_SETTINGS}
+    if one.prompts and other.prompts:
+        differs["agent_prompts"] = one.prompts != other.prompts
+    return [name for name in differs if differs[name]]
+
+
+def ambiguous_names(runs: Sequence[Run]) -> set[str]:
+    """The names that stand for different agents in different runs.
+
+    Of an imported agent only the name is known, so its runs are one agent's only if they share no task.
+    """
+    tasks: defaultdict[str, defaultdict[Run, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for run in runs:
+        for id in run.planned:
+            tasks[id.agent][run].add(id.instance_id)
+    found = set()
+    for agent, given in tasks.items():
+        for one, other in combinations(given, 2):
+            launches = [*launches_of(one, agent)[-1:], *launches_of(other, agent)[-1:]]
+            if len(launches) == 2:
+                differ = bool(differing_settings(*launches))
+            else:
+                differ = not given[one].isdisjoint(given[other])
+            if differ:
+                found.add(agent)
+    return found
