@@ -135,5 +135,5 @@ def test_a_patch_that_repeats_a_real_images_edit_passes(tmp_path, then):
     with environment_for(own, settings) as base, base.derive(lambda shell: shell.run(set_up)) as image:
         task = official(own, "python3 -m pytest -rA tests/test_calc.py").replace(image=image._image)
         with verifying(task, "docker") as check:
-            outcomes = [check(data).outcome for data in (FIX + repeated, patch("calc.py", FIXED, BUGGY))]
-    assert outcomes == [Outcome.PASSED, Outcome.NOT_APPLIED]
+            outcomes = [check(data).outcome for data in (FIX + repeated, repeated, patch("calc.py", FIXED, BUGGY))]
+    assert outcomes == [Outcome.PASSED, Outcome.FAILED, Outcome.NOT_APPLIED]

@@ -45,7 +45,7 @@ class Rig:
         """A fresh sandbox with the patch applied, if it applies, and without the hidden tests."""
         with self._supply.sandbox() as shell:
             self._read_base(shell)
-            applied = apply(shell, patch)
+            applied = apply(shell, patch, self.task.base_commit)
             if self._has_bytecode:
                 bytecode.forget(shell, [*applied.after, *self.graded.files])
             yield shell, applied
