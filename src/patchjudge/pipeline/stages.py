@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from patchjudge import sandbox
+from patchjudge.pipeline import copies
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.desk import Desk
 from patchjudge.pipeline.scorers import Scorer
@@ -94,7 +95,7 @@ class Stages:
         from patchjudge.agents import Workspace
 
         return Workspace(
-            self._task,
+            self._task_for_copy(),
             self.environment(),
             self._crew.settings,
             conversation=self._desk.conversation(id),
@@ -118,13 +119,25 @@ class Stages:
 
         with self._preparing:
             if self._verifier is None:
-                self._verifier = Verifier(self._task, self.environment(), self._crew.settings, self._desk.controls)
+                self._verifier = Verifier(
+                    self._task_for_copy(), self.environment(), self._crew.settings, self._desk.controls
+                )
                 self._prepared.callback(self._verifier.close)
             key = self._verifier.key(patch)
             twins = self._testing[key]
         with twins:
             if self._desk.needs_tests(id, key, self._verifier.earlier_keys(patch)):
-                self._save(id, key, self._desk.tested(key) or self._verifier.verify(patch.read()))
+                self._save(id, key, self._desk.tested(key) or self._verifier.verify(self._patch_for_copy(id)))
+
+    def _task_for_copy(self) -> Task:
+        return copies.task_for_copy(self._task, self._crew.settings)
+
+    def _patch_for_copy(self, id: AttemptId) -> bytes:
+        """One that was captured in a sandbox has that form already."""
+        attempt = self._desk.result(id).attempt
+        assert attempt and attempt.patch
+        patch = attempt.patch.read()
+        return patch if attempt.environment else copies.for_copy(self._task, self._crew.settings, patch)
 
     def _save(self, id: AttemptId, key: str, verification: Verification) -> None:
         # A stop kills the sandboxes, so what comes back after one may be the stop's doing and not the patch's.
@@ -158,10 +171,9 @@ class Stages:
     def _rebuild(self, result: Result, stack: ExitStack) -> Final:
         from patchjudge.agents import rebuild
 
-        assert result.evidence
         checkpoints, settings = self._desk.checkpoints(result.id), self._crew.settings
         return stack.enter_context(
-            rebuild(self._task, self.environment(), settings, checkpoints, result.evidence.patch)
+            rebuild(self._task, self.environment(), settings, checkpoints, self._patch_for_copy(result.id))
         )
 
 
