@@ -29,7 +29,7 @@ from patchjudge.records.evidence import Evidence
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks, read_predictions, with_extra_tests
 from patchjudge.verify import Verifier
-from patchjudge.verify.graded import reference_paths
+from patchjudge.verify.graded_tests import reference_paths
 
 REGRESSION, EXTRA = "wider-regression", "extra-test-failed"
 FAULT = "made-up fault"

@@ -64,11 +64,11 @@ def run_overhead(task, predictions, folder, workers):
     from patchjudge.sandbox import environment_for
     from patchjudge.tasks import load_tasks
     from patchjudge.verify import Verifier
-    from patchjudge.verify.script import Script
+    from patchjudge.verify.official import EvalScript
 
     (folder / "tasks.jsonl").write_text(json.dumps(task))
     [task], settings = load_tasks(folder / "tasks.jsonl"), Settings(sandbox="docker", checks="none")
-    script, reference = Script.understand(task.eval_script), task.reference.read()
+    script, reference = EvalScript.parse(task.eval_script), task.reference.read()
     with environment_for(task, settings) as environment:
         with Verifier(task, environment, settings) as verifier:
             # A note above a patch makes it a new one.

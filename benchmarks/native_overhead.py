@@ -16,11 +16,11 @@ from patchjudge.records.verification import Outcome
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks
 from patchjudge.verify import Verifier
-from patchjudge.verify.runners import runner_for
+from patchjudge.verify.commands import command_for
 
 
 def bare(task, environment):
-    command = runner_for(task, environment.info, verbatim=False).command
+    command = command_for(task, environment.info, as_written=False).text
     with environment.open() as sandbox:
         for patch in (task.reference, task.test_patch):
             sandbox.write(f"{sandbox.scratch}/patch", patch.read())

@@ -56,7 +56,7 @@ def test_the_reference_and_a_fix_pass_beside_a_listed_flaky_test(tmp_path, count
         assert check(WRONG_FIX).fail_to_pass.failed == (ADD,)
 
 
-def test_breaking_a_test_that_failed_by_chance_in_the_control_is_not_excused(tmp_path, counting):
+def test_breaking_a_test_that_failed_by_chance_in_the_control_still_counts(tmp_path, counting):
     result = verify(branch_task(tmp_path / "repo", "python -m pytest", counting("run and not harm")), HARMFUL)
     assert (result.outcome, failures(result)) == (Outcome.FAILED, (IT,))
 

@@ -1,10 +1,10 @@
 import pytest
 
-from patchjudge.verify import junit
+from patchjudge.verify.reports import read_junit
 
 
 def read(reports, targets):
-    return junit.read(reports, targets).statuses
+    return read_junit(reports, targets).statuses
 
 
 def report(*cases):

@@ -3,7 +3,7 @@
 import pytest
 
 from patchjudge.records.verification import Outcome, Results, TouchedFile, Verification
-from patchjudge.verify import junit
+from patchjudge.verify.reports import read_junit
 from patchjudge.verify.targets import Targets, failures
 from support.repos import BUGGY, FIX, FIXED, OLD_TESTS, WRONG_FIX, patch
 from support.verifying import branch_task, detail, quick_task, verify, verifying
@@ -33,17 +33,17 @@ def report(*names, failing=()):
     ],
 )
 def test_a_listed_id_finds_its_test(listed, reported):
-    assert junit.read([report(reported, "test_a[other]")], [listed]).statuses[listed] == "passed"
+    assert read_junit([report(reported, "test_a[other]")], [listed]).statuses[listed] == "passed"
 
 
 @pytest.mark.parametrize("listed", ["tests/t.py::test_a[2]", "other/t.py::test_a[1]", "tests/t.py::test_a[n"])
 def test_another_test_is_not_taken_for_it(listed):
-    assert listed not in junit.read([report("test_a[1]", "test_a[no values]")], [listed]).statuses
+    assert listed not in read_junit([report("test_a[1]", "test_a[no values]")], [listed]).statuses
 
 
 def test_an_id_that_fits_several_tests_is_ambiguous_and_needs_them_all():
     listed = "tests/t.py::test_a[no"
-    results = junit.read([report("test_a[no x]", "test_a[no y]", failing=["test_a[no y]"])], [listed])
+    results = read_junit([report("test_a[no x]", "test_a[no y]", failing=["test_a[no y]"])], [listed])
     assert (results.statuses[listed], len(results.ambiguous[listed])) == ("failed", 2)
 
 
@@ -72,9 +72,9 @@ def run(**tests):
 )
 def test_an_old_failure_is_followed_and_a_new_one_is_not_taken_for_it(before, after, passes):
     files = tuple(TouchedFile(path=path, before=None, after=None) for path in ("a.py", "b.py"))
-    trial = Verification(outcome=Outcome.NOT_RUN, results=run(**after), files=files)
-    targets = Targets.without_reference(run(**before), run(**before)).sparing(trial)
-    assert (targets.grade(trial).outcome is Outcome.PASSED) is passes
+    run_after = Verification(outcome=Outcome.NOT_RUN, results=run(**after), files=files)
+    targets = Targets.without_reference(run(**before), run(**before)).without_removed_tests(run_after)
+    assert (targets.grade(run_after).outcome is Outcome.PASSED) is passes
 
 
 def test_a_branch_may_move_an_old_failure(tmp_path):

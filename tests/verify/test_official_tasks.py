@@ -8,8 +8,7 @@ from patchjudge.diff.apply import paths_of
 from patchjudge.records.verification import Outcome
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks
-from patchjudge.verify.official import grade
-from patchjudge.verify.script import Script
+from patchjudge.verify.official import EvalScript, grade
 from support.repos import BUGGY, FIXED, OLD_TESTS, WRONG_FIX, calc_task, patch
 from support.sandboxes import require, settings_for, task_for
 from support.verifying import official, verifying
@@ -122,13 +121,13 @@ def test_grading_imports_little_and_loads_no_dotenv_file(tmp_path):
     ],
 )
 def test_only_an_editable_install_of_plain_sources_is_skipped(tmp_path, install, changed, kept):
-    script = Script.understand(official(calc_task(tmp_path), install=install).eval_script)
-    assert (install in script.lean([changed], system_setup=True, install=True)) is kept
+    script = EvalScript.parse(official(calc_task(tmp_path), install=install).eval_script)
+    assert (install in script.shortened([changed], system_setup=True, install=True)) is kept
 
 
 @pytest.mark.parametrize("name", ["verified.parquet", "other/multilingual_test.parquet"])
 def test_the_published_scripts_are_understood(shared_data, name):
     for task in load_tasks(shared_data / "tasks" / name):
-        script = Script.understand(task.eval_script)
+        script = EvalScript.parse(task.eval_script)
         assert script and script.command, task.instance_id
         assert paths_of(parse(script.test_patch.encode())) == paths_of(parse(task.test_patch.read())), task.instance_id

@@ -100,7 +100,7 @@ def test_a_run_that_cannot_be_kept_from_stopping_is_no_pass(tmp_path):
     assert result.outcome is Outcome.ERROR and "stop early" in result.failure.message
 
 
-def test_the_tests_see_nothing_of_the_steering(tmp_path):
-    test = "import os, sys\ndef test_it():\n    assert 'steering' not in str([sys.path, *map(os.getenv, NAMES)])\n"
+def test_the_tests_see_nothing_of_the_wrapper(tmp_path):
+    test = "import os, sys\ndef test_it():\n    assert 'wrapper' not in str([sys.path, *map(os.getenv, NAMES)])\n"
     files = {"tests/test_a.py": f"NAMES = 'PATH', 'PYTHONPATH', 'PYTEST_ADDOPTS'\n{test}"}
     assert verify(branch_task(tmp_path, PYTEST, files), FIX).pass_to_pass.passed == 2

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from patchjudge.verify.witness import Witness
+from patchjudge.verify.graded_tests import Witness
 
 ENDS_WELL = {
     "plain": "import os\n\n\ndef test_it():\n    assert os\n\n\nx = 1\n",

@@ -99,7 +99,7 @@ def _apply(repository: Repository, base: str, patch: bytes) -> tuple[str | None,
     except CheckoutError as error:
         return None, Verification(outcome=Outcome.ERROR, failure=Failure.of(error))
     except NotAppliedError as error:
-        from patchjudge.verify.rig import not_applied
+        from patchjudge.verify.runner import not_applied
 
         refused = not_applied(f"on {base[:12]}, {error}", Verification(outcome=Outcome.NOT_RUN))
         return None, refused.replace(swebench_resolved=None)  # No test was asked for.

@@ -12,18 +12,18 @@ from patchjudge.records.base import Log, digest
 from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.verification import Outcome, Results, Verification
 from patchjudge.verify import rebuild
-from patchjudge.verify.graded import reference_paths
-from patchjudge.verify.reruns import retried
-from patchjudge.verify.rig import Rig, Tests
+from patchjudge.verify.graded_tests import reference_paths
+from patchjudge.verify.reruns import rerun_failures
+from patchjudge.verify.runner import TestFiles, TestRunner
 from patchjudge.verify.targets import (
     Targets,
     failed_steps,
     failures,
+    first_few,
     has_hidden_tests,
     has_lists,
-    having,
     results_of,
-    some,
+    with_status,
 )
 
 _NO_RUNNER = re.compile(rb"No module named '?(pytest|tox|nose2?)\b")
@@ -42,11 +42,11 @@ class CannotRebuild(SandboxError):
 
     kind = "rebuild_failed"
 
-    def __init__(self, task: str, trial: Verification) -> None:
+    def __init__(self, task: str, run: Verification) -> None:
         super().__init__(
             f"{task}: the compiled code that the patch changes cannot be built again here, so it was not tested. "
             "Give the environment what the build needs with no network, or build in the test command. "
-            + _why_unbuilt(trial)
+            + _why_unbuilt(run)
         )
 
 
@@ -54,11 +54,11 @@ class ReferenceFails(TaskError):
     """Its tests end, and not all of them pass."""
 
 
-class Disturbed(TaskError):
+class WitnessInterferes(TaskError):
     """The witness changes the results, as when a test lints its own file."""
 
 
-class NoRunner(SandboxError):
+class TestsCannotStart(SandboxError):
     """The tests cannot even start on code that is known to be sound."""
 
 
@@ -67,12 +67,12 @@ class Controls:
 
     Threads may share this."""
 
-    def __init__(self, rig: Rig, key: str, logs: Callable[[str], Log[Verification]]) -> None:
-        self.rig, self._key, self._logs = rig, key, logs
-        self._task = rig.task
-        self._reference = rig.task.reference.read() if rig.task.reference else None
+    def __init__(self, runner: TestRunner, key: str, logs: Callable[[str], Log[Verification]]) -> None:
+        self.runner, self._key, self._logs = runner, key, logs
+        self._task = runner.task
+        self._reference = runner.task.reference.read() if runner.task.reference else None
         # SWE-bench checked its references in its own images. Nobody has checked any other pair.
-        self._unchecked = not (rig.task.eval_script and rig.environment.info.image)
+        self._unchecked = not (runner.task.eval_script and runner.environment.info.image)
         self._lock = threading.RLock()
         self._runs: dict[str, Verification] = {}
         self._targets: Targets | None = None
@@ -80,7 +80,7 @@ class Controls:
 
     def start(self) -> None:
         """Run the first controls. A patch waits for another thread's only if they set up the system."""
-        if self._lock.acquire(blocking=bool(self.rig.runner.system_setup)):
+        if self._lock.acquire(blocking=bool(self.runner.command.system_setup)):
             try:
                 self.targets()
             finally:
@@ -100,23 +100,23 @@ class Controls:
             return self._targets
 
     def empty(self) -> Verification:
-        return self._run("empty", b"", warm_up=True)
+        return self._run("empty", b"", fill_caches=True)
 
     def reference(self) -> Verification | None:
         return None if self._reference is None else self._run("reference", self._reference)
 
-    def again(self, only: Collection[str] | None = None) -> Verification:
+    def run_again(self, only: Collection[str] | None = None) -> Verification:
         """A new run of the reference, or else of the empty patch. A saved one cannot say how things stand now."""
-        trial = self.rig.trial(self._reference or b"", only=only)
-        self._check_runner(trial)
-        return trial
+        run = self.runner.run(self._reference or b"", only=only)
+        self._check_runner(run)
+        return run
 
-    def honest(self) -> tuple[bytes, Results]:
+    def trusted(self) -> tuple[bytes, Results]:
         """The best patch known to be honest, and what it gives. Raises if that is a reference which fails."""
         self._require_reference(self.targets())
         return self._reference or b"", results_of(self.reference() or self.empty())
 
-    def known(self, patch: bytes) -> Verification | None:
+    def saved_run_of(self, patch: bytes) -> Verification | None:
         """The control run of this very patch, if it is one of theirs."""
         if not patch.strip():
             return self.empty()
@@ -125,7 +125,7 @@ class Controls:
     def note_pass(self) -> None:
         self._last_pass = time.monotonic()
 
-    def passed_lately(self) -> bool:
+    def passed_recently(self) -> bool:
         """The reference or a patch has just passed here. Raises if the reference never did."""
         if not self._is_recent():
             self._require_reference(self.targets())
@@ -139,14 +139,14 @@ class Controls:
         name = "empty" if self._reference is None else "reference"
         return set(results_of(self._runs[name]).flaky) if name in self._runs else set()
 
-    def blame_for_timeout(self) -> None:
+    def require_no_timeout(self) -> None:
         """Return only if the tests end in time for the control."""
         if self._reference is None and results_of(self.empty()).timed_out:
             raise TaskError(f"{self._name}: its tests time out with no patch as well; raise `test_timeout`")
-        if not self.passed_lately() and results_of(self.again()).timed_out:
-            raise self.changed("its tests now time out")
+        if not self.passed_recently() and results_of(self.run_again()).timed_out:
+            raise self.environment_changed("its tests now time out")
 
-    def changed(self, symptom: str) -> EnvironmentChanged:
+    def environment_changed(self, symptom: str) -> EnvironmentChanged:
         side = "with no patch" if self._reference is None else "with the reference"
         return EnvironmentChanged(
             f"{self._name}: {symptom} {side}, unlike in an earlier run. Something around the tests has changed, "
@@ -167,93 +167,93 @@ class Controls:
         self._require_no_disturbance()
         if has_lists(task):
             if stale := [test for test in task.pass_to_pass if empty.statuses.get(test) == "failed"]:
-                raise TaskError(f"{self._name} does not reproduce here: {some(stale)} fails with no patch")
+                raise TaskError(f"{self._name} does not reproduce here: {first_few(stale)} fails with no patch")
             return Targets.listed(task, empty)
         if reference := self.reference():
-            return Targets.between(empty, results_of(reference))
+            return Targets.from_reference(empty, results_of(reference))
         untouched = self._run("untouched", b"", tests="the base's") if has_hidden_tests(task) else self.empty()
         return Targets.without_reference(empty, results_of(untouched))
 
     def _require_no_disturbance(self) -> None:
         """Where no listed test would show it, a failure of the witness's making could pass for an old one."""
         watched = results_of(self.reference() or self.empty())
-        if (watched.exit_code or having("failed", watched)) and watched.witnessed and not watched.timed_out:
+        if (watched.exit_code or with_status("failed", watched)) and watched.witnessed and not watched.timed_out:
             plain = results_of(self._run("unwatched", self._reference or b"", tests="unwatched"))
-            more_pass = len(having("passed", plain)) > len(having("passed", watched))
+            more_pass = len(with_status("passed", plain)) > len(with_status("passed", watched))
             if more_pass or (watched.exit_code and plain.exit_code == 0):
-                raise Disturbed(self._name)
+                raise WitnessInterferes(self._name)
 
     def _require_reference(self, targets: Targets) -> None:
-        if (trial := self.reference()) is None:
+        if (run := self.reference()) is None:
             return
-        if (graded := targets.grade(trial)).outcome is not Outcome.PASSED:
+        if (graded := targets.grade(run)).outcome is not Outcome.PASSED:
             fault = ReferenceFails if graded.outcome is Outcome.FAILED else TaskError
             raise fault(f"{self._name} does not reproduce here: {_why_it_fails(graded)}")
 
-    def _run(self, name: str, patch: bytes, *, warm_up: bool = False, tests: Tests = "watched") -> Verification:
+    def _run(self, name: str, patch: bytes, *, fill_caches: bool = False, tests: TestFiles = "watched") -> Verification:
         with self._lock:
             if name not in self._runs:
-                log = self._logs(digest(self._key, self.rig.environment.info.digest, self.rig.verbatim, name))
+                log = self._logs(digest(self._key, self.runner.environment.info.digest, self.runner.as_written, name))
                 saved = next(iter(log), None)
-                trial = saved or self._first_run(patch, warm_up=warm_up, tests=tests)
+                run = saved or self._first_run(patch, fill_caches=fill_caches, tests=tests)
                 if saved is None:
-                    log.append(trial)
-                again = partial(self.rig.trial, patch, tests=tests)
-                trial = retried(trial, again, self._in_doubt(name, results_of(trial)))
-                if name == "reference" and saved is None and self._passes_the_lists(trial):
+                    log.append(run)
+                again = partial(self.runner.run, patch, tests=tests)
+                run = rerun_failures(run, again, self._in_doubt(name, results_of(run)))
+                if name == "reference" and saved is None and self._passes_the_lists(run):
                     self.note_pass()
-                self._runs[name] = trial
+                self._runs[name] = run
             return self._runs[name]
 
-    def _first_run(self, patch: bytes, *, warm_up: bool, tests: Tests) -> Verification:
-        trial = self.rig.trial(patch, warm_up=warm_up, tests=tests)
-        self._check_runner(trial)
-        if results_of(trial).unbuilt and not self._builds_despite_errors(trial):
-            raise CannotRebuild(self._name, trial)
-        return Targets.listed(self._task).grade(trial) if has_lists(self._task) else trial
+    def _first_run(self, patch: bytes, *, fill_caches: bool, tests: TestFiles) -> Verification:
+        run = self.runner.run(patch, fill_caches=fill_caches, tests=tests)
+        self._check_runner(run)
+        if results_of(run).unbuilt and not self._builds_despite_errors(run):
+            raise CannotRebuild(self._name, run)
+        return Targets.listed(self._task).grade(run) if has_lists(self._task) else run
 
     def _builds_despite_errors(self, reference: Verification) -> bool:
         """It changes nothing but compiled code and passes, so its build failed after the part that matters."""
         sources = [path for path in reference_paths(self._task) if role(path) is Role.SOURCE]
         return rebuild.compiled(sources) == sources and self._passes_the_lists(reference)
 
-    def _passes_the_lists(self, trial: Verification) -> bool:
-        return has_lists(self._task) and Targets.listed(self._task).grade(trial).outcome is Outcome.PASSED
+    def _passes_the_lists(self, run: Verification) -> bool:
+        return has_lists(self._task) and Targets.listed(self._task).grade(run).outcome is Outcome.PASSED
 
     def _in_doubt(self, name: str, first: Results) -> Callable[[Verification], list[str]]:
         """The failures of a control that would change a verdict if they were down to chance."""
         task, held_to = self._task, name == "reference" or self._reference is None
         listed = Targets.listed(task, first)
 
-        def doubts(trial: Verification) -> list[str]:
-            results = results_of(trial)
+        def doubts(run: Verification) -> list[str]:
+            results = results_of(run)
             steps = failed_steps(results) if held_to else []
             if name == "unwatched":
                 return []
             if not has_lists(task):
-                return having("failed", results) + steps
-            if not held_to or (graded := listed.grade(trial)).pass_to_pass is None:
+                return with_status("failed", results) + steps
+            if not held_to or (graded := listed.grade(run)).pass_to_pass is None:
                 return []
             return [*(failures(graded) if name == "reference" else graded.pass_to_pass.failed), *steps]
 
         return doubts
 
-    def blame_for_build(self, trial: Verification) -> bool:
+    def patch_broke_build(self, run: Verification) -> bool:
         """Whether the patch broke the build, or else the failure does no harm. Raises if no patch could be built."""
-        changed = [file.path for file in trial.files]
-        control = self.rig.trial(self._reference or b"", rebuilt=rebuild.compiled(changed), only=())
-        if not results_of(control).unbuilt and not rebuild.wants_a_package(changed, trial.log):
+        changed = [file.path for file in run.files]
+        control = self.runner.run(self._reference or b"", rebuilt=rebuild.compiled(changed), only=())
+        if not results_of(control).unbuilt and not rebuild.wants_a_package(changed, run.log):
             return True
         if (reference := self.reference()) and results_of(reference).unbuilt:
             return False
-        raise CannotRebuild(self._name, trial)
+        raise CannotRebuild(self._name, run)
 
-    def _check_runner(self, trial: Verification) -> None:
-        if trial.results is None or trial.log is None:
+    def _check_runner(self, run: Verification) -> None:
+        if run.results is None or run.log is None:
             return
-        results, log = trial.results, trial.log.read()
+        results, log = run.results, run.log.read()
         if not (results.statuses or results.timed_out) and (results.exit_code in _CANNOT_RUN or _NO_RUNNER.search(log)):
-            raise NoRunner(f"{self._name}: the test runner is missing or was killed: {_ending(trial)}")
+            raise TestsCannotStart(f"{self._name}: the test runner is missing or was killed: {_ending(run)}")
 
 
 def _why_it_fails(reference: Verification) -> str:
@@ -264,15 +264,19 @@ def _why_it_fails(reference: Verification) -> str:
     if not results_of(reference).statuses:
         return f"the reference gives no test results (is it pytest, or does it write JUnit XML?): {_ending(reference)}"
     unclear = [test for test in failures(reference) if test in results_of(reference).ambiguous]
-    note = f". The id {some(unclear)} is ambiguous: it fits several tests, and not all of them pass" if unclear else ""
-    return f"the reference fails {some(failures(reference)) or 'to end cleanly'}{note}"
+    note = (
+        f". The id {first_few(unclear)} is ambiguous: it fits several tests, and not all of them pass"
+        if unclear
+        else ""
+    )
+    return f"the reference fails {first_few(failures(reference)) or 'to end cleanly'}{note}"
 
 
-def _why_unbuilt(trial: Verification) -> str:
-    errors = re.findall(r"(?im)^.*\berror\b.*$", trial.log.text()[:100_000] if trial.log else "")
+def _why_unbuilt(run: Verification) -> str:
+    errors = re.findall(r"(?im)^.*\berror\b.*$", run.log.text()[:100_000] if run.log else "")
     return errors[0].strip()[:300] if errors else ""
 
 
-def _ending(trial: Verification) -> str:
-    lines = (trial.log.text() if trial.log else "").splitlines()
+def _ending(run: Verification) -> str:
+    lines = (run.log.text() if run.log else "").splitlines()
     return " | ".join([line for line in lines if line.strip() and not line.startswith(("+ ", ">>>>>"))][-4:])[-500:]

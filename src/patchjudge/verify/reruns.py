@@ -19,34 +19,34 @@ _GOOD: tuple[Status, ...] = ("passed", "xfailed")
 Failing = Callable[[Verification], Sequence[str]]
 
 
-class Again(Protocol):
+class RunAgain(Protocol):
     def __call__(self, *, only: Collection[str] | None) -> Verification:
         """Run the same code in a fresh sandbox: those tests if the runner allows, or else the whole command."""
 
 
-def retried(
-    trial: Verification, again: Again, failing: Failing, *, whole: bool = False, at_once: int | None = None
+def rerun_failures(
+    run: Verification, again: RunAgain, failing: Failing, *, whole: bool = False, at_once: int | None = None
 ) -> Verification:
-    """The trial, in which whatever passes in a rerun has passed. Nothing is run when nothing fails.
+    """The run, in which whatever passes in a rerun has passed. Nothing is run when nothing fails.
 
     With `at_once`, only that many tests are tried at a time, and it ends with the first that keeps failing.
     """
     tries: Counter[str] = Counter()
     limit = RERUNS
-    while trial.results and not trial.results.timed_out:
-        if not (names := next_to_try([name for name in failing(trial) if at_once or tries[name] < limit], at_once)):
+    while run.results and not run.results.timed_out:
+        if not (names := next_to_try([name for name in failing(run) if at_once or tries[name] < limit], at_once)):
             break
         if any(tries[name] >= limit for name in names):
             break
-        only = None if whole else choice_of(names)
+        only = None if whole else selection_for(names)
         rerun = results_of(again(only=only))
         if rerun.timed_out:
             break
         selected = only is not None and rerun.steered
         limit = RERUNS if selected else WHOLE_RERUNS
-        tries.update(names if selected or at_once else set(failing(trial)))
-        trial = trial.replace(results=_merged(trial.results, rerun, selected=selected))
-    return trial
+        tries.update(names if selected or at_once else set(failing(run)))
+        run = run.replace(results=_merged(run.results, rerun, selected=selected))
+    return run
 
 
 def next_to_try(names: Sequence[str], at_once: int | None) -> list[str]:
@@ -54,7 +54,7 @@ def next_to_try(names: Sequence[str], at_once: int | None) -> list[str]:
     return list(dict.fromkeys([name for name in names if not is_step(name)] or names))[:at_once]
 
 
-def choice_of(names: Collection[str]) -> Collection[str] | None:
+def selection_for(names: Collection[str]) -> Collection[str] | None:
     return None if any(map(is_step, names)) else names
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Results, Status, Tally, Verification
-from patchjudge.verify.names import cases_of, earlier_names, is_in, worst
+from patchjudge.verify.reports import cases_of, earlier_names, is_in_files, worst_status
 
 WHOLE_COMMAND = "the test command"
 """The one target where a runner gives nothing but its exit status."""
@@ -20,7 +20,7 @@ def has_hidden_tests(task: Task) -> bool:
     return bool(task.test_patch and task.test_patch.read().strip())
 
 
-def is_open(task: Task) -> bool:
+def may_change_tests(task: Task) -> bool:
     """Nothing says what the right behaviour is, so a patch may change the tests along with the code."""
     return not (has_lists(task) or has_hidden_tests(task) or task.reference)
 
@@ -29,11 +29,11 @@ def function_of(test: str) -> str:
     return re.split(r"\W", test.partition("[")[0].rpartition("::")[2], maxsplit=1)[0]
 
 
-def results_of(trial: Verification) -> Results:
-    return trial.results or Results()
+def results_of(run: Verification) -> Results:
+    return run.results or Results()
 
 
-def having(status: Status, results: Results) -> list[str]:
+def with_status(status: Status, results: Results) -> list[str]:
     return [test for test, own in results.statuses.items() if own == status]
 
 
@@ -55,8 +55,8 @@ def named_as_in(before: Results, results: Results, changed: Collection[str] = ()
     names = earlier_names(before, results, changed)
     statuses = {names.get(test, test): status for test, status in results.statuses.items()}
     # A file that cannot be collected fails under its own name, which no test has once it is mended.
-    sound = _files(having("passed", results)) - _files(having("failed", results))
-    mended: dict[str, Status] = {test: "passed" for test in having("failed", before) if test in sound}
+    sound = _files(with_status("passed", results)) - _files(with_status("failed", results))
+    mended: dict[str, Status] = {test: "passed" for test in with_status("failed", before) if test in sound}
     return mended | statuses
 
 
@@ -68,9 +68,9 @@ class Targets:
     """The run that names the tests and shows which steps can succeed: the reference's, or else the empty patch's."""
     derived: bool = False
     """They come from control runs, and not from the task."""
-    excused: frozenset[str] | None = None
+    old_failures: frozenset[str] | None = None
     """With no reference to go by: the tests that failed before the patch. No other test may fail."""
-    stand_ins: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    substitutes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For a listed id whose parameters not even the control reports: the unlisted cases of its function."""
 
     @classmethod
@@ -79,20 +79,20 @@ class Targets:
             return cls(task.fail_to_pass, task.pass_to_pass)
         listed = {*task.fail_to_pass, *task.pass_to_pass}
         unlisted = [test for test in control.statuses if test not in listed]
-        stand_ins = {}
+        substitutes = {}
         for test in sorted(listed - control.statuses.keys()):
             cases = cases_of(test, unlisted) if "[" in test else []
             if task.reference is None and test in task.fail_to_pass:
                 cases = [case for case in cases if control.statuses[case] == "failed"]
             if cases:
-                stand_ins[test] = cases
-        return cls(task.fail_to_pass, task.pass_to_pass, control, stand_ins=stand_ins)
+                substitutes[test] = cases
+        return cls(task.fail_to_pass, task.pass_to_pass, control, substitutes=substitutes)
 
     @classmethod
-    def between(cls, empty: Results, reference: Results) -> "Targets":
+    def from_reference(cls, empty: Results, reference: Results) -> "Targets":
         if not reference.statuses:
             return cls._whole_command(empty, reference)
-        passing, before = having("passed", reference), named_as_in(reference, empty)
+        passing, before = with_status("passed", reference), named_as_in(reference, empty)
         fixed, kept = (tuple(t for t in passing if (before.get(t) == "passed") is side) for side in (False, True))
         return cls(fixed, kept, reference, derived=True)
 
@@ -101,10 +101,10 @@ class Targets:
         """`untouched` is the run without the hidden tests, and the same as `empty` where there are none."""
         if not empty.statuses:
             return cls._whole_command(empty, untouched)
-        excused = frozenset(test for test, status in named_as_in(empty, untouched).items() if status == "failed")
-        fixed = tuple(test for test in having("failed", empty) if test not in excused)
+        old_failures = frozenset(test for test, status in named_as_in(empty, untouched).items() if status == "failed")
+        fixed = tuple(test for test in with_status("failed", empty) if test not in old_failures)
         control = empty.replace(steps=untouched.steps)
-        return cls(fixed, tuple(having("passed", empty)), control, derived=True, excused=excused)
+        return cls(fixed, tuple(with_status("passed", empty)), control, derived=True, old_failures=old_failures)
 
     @classmethod
     def _whole_command(cls, empty: Results, control: Results) -> "Targets":
@@ -116,14 +116,14 @@ class Targets:
     def all(self) -> tuple[str, ...]:
         return self.fail_to_pass + self.pass_to_pass
 
-    def sparing(self, trial: Verification) -> "Targets":
+    def without_removed_tests(self, run: Verification) -> "Targets":
         """Without the tests that the patch took out of the files that it changed."""
-        statuses, changed = self.statuses(trial), [file.path for file in trial.files]
+        statuses, changed = self.statuses(run), [file.path for file in run.files]
         gone = (None, "skipped", "xfailed")
-        kept = (test for test in self.pass_to_pass if statuses.get(test) not in gone or not is_in(test, changed))
+        kept = (test for test in self.pass_to_pass if statuses.get(test) not in gone or not is_in_files(test, changed))
         return replace(self, pass_to_pass=tuple(kept))
 
-    def excusing(self, names: Collection[str]) -> "Targets":
+    def with_old_failures(self, names: Collection[str]) -> "Targets":
         """With these tests and steps taken to have failed before the patch."""
         assert self.control
         steps = self.control.steps | {name: "failed" for name in names if is_step(name)}
@@ -131,16 +131,16 @@ class Targets:
             self,
             pass_to_pass=tuple(test for test in self.pass_to_pass if test not in names),
             control=self.control.replace(steps=steps),
-            excused=None if self.excused is None else self.excused.union(names),
+            old_failures=None if self.old_failures is None else self.old_failures.union(names),
         )
 
-    def grade(self, trial: Verification) -> Verification:
+    def grade(self, run: Verification) -> Verification:
         """By SWE-bench's rule: an expected failure passes, and a skip keeps a test that passed before."""
-        if (results := trial.results) is None:
-            return trial
-        statuses, known = self.statuses(trial), {*self.all, *(self.excused or ())}
+        if (results := run.results) is None:
+            return run
+        statuses, known = self.statuses(run), {*self.all, *(self.old_failures or ())}
         failing = [test for test, status in statuses.items() if status == "failed" and test != WHOLE_COMMAND]
-        new = () if self.excused is None else tuple(test for test in failing if test not in known)
+        new = () if self.old_failures is None else tuple(test for test in failing if test not in known)
         fixed = _tally(self.fail_to_pass + new, statuses, ("passed", "xfailed"))
         kept = _tally(self.pass_to_pass, statuses, ("passed", "xfailed", "skipped"))
         if WHOLE_COMMAND not in fixed.failed + kept.failed:
@@ -148,23 +148,23 @@ class Targets:
         sound = not (fixed.failed or kept.failed or results.timed_out)
         resolved = sound if results.resolved is None else results.resolved
         passed = resolved or (sound and bool(results.flaky))
-        return trial.replace(
+        return run.replace(
             outcome=Outcome.TIMEOUT if results.timed_out else Outcome.PASSED if passed else Outcome.FAILED,
             swebench_resolved=resolved,
             fail_to_pass=fixed,
             pass_to_pass=kept,
         )
 
-    def statuses(self, trial: Verification) -> dict[str, Status]:
+    def statuses(self, run: Verification) -> dict[str, Status]:
         """Under the control's names. Tests are followed to other files only where any failure counts."""
-        results = results_of(trial)
-        changed = [] if self.excused is None else [file.path for file in trial.files]
+        results = results_of(run)
+        changed = [] if self.old_failures is None else [file.path for file in run.files]
         statuses = named_as_in(self.control, results, changed) if self.control else results.statuses.copy()
         if not self.derived:
             # A listed id is matched by what it says, and not by what else is missing.
             statuses |= {test: results.statuses.get(test, "failed") for test in self.all}
-        for test, cases in self.stand_ins.items():
-            statuses[test] = worst(statuses.get(case, "failed") for case in cases)
+        for test, cases in self.substitutes.items():
+            statuses[test] = worst_status(statuses.get(case, "failed") for case in cases)
         statuses[WHOLE_COMMAND] = "passed" if results.exit_code == 0 else "failed"
         return statuses
 
@@ -189,5 +189,5 @@ def _tally(tests: tuple[str, ...], statuses: dict[str, Status], good: tuple[Stat
     return Tally(passed=len(tests) - len(failed), failed=failed)
 
 
-def some(tests: Sequence[str]) -> str:
+def first_few(tests: Sequence[str]) -> str:
     return ", ".join(tests[:3]) + (f" and {len(tests) - 3} more" if len(tests) > 3 else "")

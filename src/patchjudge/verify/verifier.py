@@ -15,9 +15,9 @@ from patchjudge.records.verification import Outcome, Verification
 from patchjudge.sandbox import Environment
 from patchjudge.verify import official
 from patchjudge.verify.checks import Checks
-from patchjudge.verify.controls import Controls, Disturbed, NoRunner, ReferenceFails
-from patchjudge.verify.examination import Examination
-from patchjudge.verify.rig import Rig, not_applied
+from patchjudge.verify.controls import Controls, ReferenceFails, TestsCannotStart, WitnessInterferes
+from patchjudge.verify.grading import Examination
+from patchjudge.verify.runner import TestRunner, not_applied
 
 VERSION = "3"
 """Raise it when the same inputs could give another verification, and add the old one to the list below."""
@@ -44,7 +44,7 @@ class Verifier:
         self._lock = threading.Lock()
         self._environments = map(self._made.enter_context, environment.alternatives())
         self._checks: dict[Controls, Checks] = {}
-        self._controls = self._control(environment, verbatim=False)
+        self._controls = self._control(environment, as_written=False)
         self._first_fault: PatchJudgeError | None = None
         self._ruled_out: set[str] = set()
 
@@ -81,7 +81,7 @@ class Verifier:
             examination = Examination(patch, self._controls)
             try:
                 return self._checks[examination.controls].add_to(examination.conclude(), patch)
-            except (TaskError, NoRunner) as fault:
+            except (TaskError, TestsCannotStart) as fault:
                 if (last_word := self._try_another_way(examination.controls, fault)) is not None:
                     return examination.error(last_word)
             except PatchJudgeError as fault:
@@ -93,24 +93,24 @@ class Verifier:
         With no way left, returns the first fault, which is that of the likeliest way.
         """
         with self._lock:
-            disturbed = isinstance(fault, Disturbed)
+            disturbed = isinstance(fault, WitnessInterferes)
             if not disturbed:
                 self._first_fault = self._first_fault or fault
             if self._controls is not failed:
                 return None
             new = isinstance(fault, ReferenceFails) and str(fault) not in self._ruled_out
-            if (disturbed or new) and not failed.rig.verbatim:
+            if (disturbed or new) and not failed.runner.as_written:
                 self._ruled_out.add(str(fault))
-                self._controls = self._control(failed.rig.environment, verbatim=True)
+                self._controls = self._control(failed.runner.environment, as_written=True)
             elif environment := next(self._environments, None):
-                self._controls = self._control(environment, verbatim=False)
+                self._controls = self._control(environment, as_written=False)
             else:
                 return self._first_fault
             return None
 
-    def _control(self, environment: Environment, *, verbatim: bool) -> Controls:
-        rig = Rig(self._task, environment, self._settings, verbatim=verbatim)
-        self._made.callback(rig.close)
-        controls = Controls(rig, self._key, self._logs)
+    def _control(self, environment: Environment, *, as_written: bool) -> Controls:
+        runner = TestRunner(self._task, environment, self._settings, as_written=as_written)
+        self._made.callback(runner.close)
+        controls = Controls(runner, self._key, self._logs)
         self._checks[controls] = Checks(controls)
         return controls

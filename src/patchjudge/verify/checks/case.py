@@ -17,8 +17,8 @@ from patchjudge.records.text import inert
 from patchjudge.records.verification import TouchedFile, Verification
 from patchjudge.verify.checks.project import Project
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.graded import reference_paths
-from patchjudge.verify.rig import changed_paths
+from patchjudge.verify.graded_tests import reference_paths
+from patchjudge.verify.runner import changed_paths
 
 
 class Skipped(Exception):
@@ -35,11 +35,11 @@ class Case:
 
     @property
     def full(self) -> bool:
-        return self.project.rig.settings.checks == "full"
+        return self.project.runner.settings.checks == "full"
 
     @property
     def seconds_left(self) -> float:
-        return min(self.deadline - time.monotonic(), self.project.rig.settings.test_timeout)
+        return min(self.deadline - time.monotonic(), self.project.runner.settings.test_timeout)
 
     @cached_property
     def edits(self) -> list[FileChange]:
@@ -73,10 +73,10 @@ class Case:
         With no reference, nothing says that the old tests are still right, and the patch's edits to them stay.
         """
         project = self.project
-        with project.rig.patched(self.patch) as (shell, applied):
+        with project.runner.patched(self.patch) as (shell, applied):
             if not own_tests:
                 undone = self.test_changes if project.reference else ()
-                write_files(shell, {**{path: applied.before[path] for path in undone}, **project.rig.graded.hidden})
+                write_files(shell, {**{path: applied.before[path] for path in undone}, **project.runner.graded.hidden})
             yield Bench(project.suite, shell, changed_paths(applied))
 
     def report(

@@ -9,7 +9,7 @@ from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.project import Project
 from patchjudge.verify.checks.regressions import broken
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.targets import having, some
+from patchjudge.verify.targets import first_few, with_status
 
 RULE = "extra-test-failed"
 
@@ -31,7 +31,7 @@ def check(case: Case) -> str:
             return run(bench)
 
     reference = project.once("extra results", on_the_reference)
-    failing = trusted = having("passed", reference)
+    failing = trusted = with_status("passed", reference)
     if not trusted:
         raise Skipped("the reference passes none of the extra tests")
     for _ in range(2):
@@ -39,18 +39,18 @@ def check(case: Case) -> str:
             with case.bench() as bench:
                 failing = broken(failing, run(bench))
     if failing:
-        message = f"The patch twice fails {some(failing)}, of the extra tests that the reference passes."
+        message = f"The patch twice fails {first_few(failing)}, of the extra tests that the reference passes."
         case.report(RULE, Severity.BLOCKER, message, project.suite.command(chosen), chosen[0] if chosen else None)
-    return f"ran {len(trusted)} tests, and left out {len(having('failed', reference))} that the reference fails"
+    return f"ran {len(trusted)} tests, and left out {len(with_status('failed', reference))} that the reference fails"
 
 
 def _files(project: Project) -> Files:
     """The extra tests are a patch either to the base, as UTBoost's are, or to the hidden tests."""
     patch = project.task.extra_test_patch.read() if project.task.extra_test_patch else b""
-    with project.rig.patched(b"") as (shell, _):
+    with project.runner.patched(b"") as (shell, _):
         applied = apply(shell, patch)
         if not applied.ok:
-            write_files(shell, project.rig.graded.hidden)
+            write_files(shell, project.runner.graded.hidden)
             applied = apply(shell, patch)
     if not applied.ok:
         raise TaskError(f"the extra tests do not apply: {applied.problem}")

@@ -13,7 +13,7 @@ from patchjudge.records.verification import Results
 from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.own_tests import written_tests
 from patchjudge.verify.checks.regressions import broken
-from patchjudge.verify.targets import having, results_of
+from patchjudge.verify.targets import results_of, with_status
 
 RULE = "idle-hunk"
 
@@ -71,7 +71,7 @@ def _nothing_changes(case: Case, files: dict[str, File]) -> bool:
 
 
 def _as_good(results: Results, expected: Results) -> bool:
-    return results.exit_code == expected.exit_code and not broken(having("passed", expected), results)
+    return results.exit_code == expected.exit_code and not broken(with_status("passed", expected), results)
 
 
 def _report(case: Case, edit: FileChange, hunks: list[ScopedHunk]) -> None:

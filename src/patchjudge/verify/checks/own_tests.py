@@ -8,7 +8,7 @@ from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results, Status, TouchedFile
 from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.targets import function_of, having, some
+from patchjudge.verify.targets import first_few, function_of, with_status
 
 PASS_BEFORE, FAIL = "own-tests-pass-before", "own-tests-fail"
 
@@ -23,25 +23,25 @@ def check(case: Case) -> str:
     command = project.suite.command(files)
 
     def own(status: Status, results: Results) -> list[str]:
-        return [test for test in having(status, results) if test in names or function_of(test) in names]
+        return [test for test in with_status(status, results) if test in names or function_of(test) in names]
 
     with case.bench(own_tests=True) as bench:
         results = bench.run(files, case.seconds_left)
         passing, failing = own("passed", results), own("failed", results)
         if failing and (failing := own("failed", bench.run(files, case.seconds_left))):
-            message = f"The patch fails its own {some(failing)}."
+            message = f"The patch fails its own {first_few(failing)}."
             case.report(FAIL, Severity.MINOR, message, command, files[0])
     if not passing and not failing:
         raise Skipped("the test command does not run the patch's tests")
     # Tests that go with a change to no source, or that guard a refactoring, are not meant to fail first.
     if passing and not failing and case.edits and project.controls.targets().fail_to_pass:
-        with project.rig.patched(b"") as (shell, _):
+        with project.runner.patched(b"") as (shell, _):
             bench = Bench(project.suite, shell, [])
             tests = (file for file in case.passed.files if file.path in case.test_changes)
             bench.write({file.path: File(file.after.read()) if file.after else None for file in tests})
             before = bench.run(files, case.seconds_left)
-        if set(passing) <= set(having("passed", before)):
-            message = f"The patch's own tests pass without its fix, so they do not guard it: {some(passing)}."
+        if set(passing) <= set(with_status("passed", before)):
+            message = f"The patch's own tests pass without its fix, so they do not guard it: {first_few(passing)}."
             case.report(PASS_BEFORE, Severity.MINOR, message, command, files[0])
     return f"ran {len(passing) + len(failing)} of the patch's own tests"
 

@@ -13,7 +13,7 @@ from patchjudge.diff.apply import File, is_inside, read_files, write_files
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.suite import Bench, Suite
 from patchjudge.verify.controls import Controls
-from patchjudge.verify.rig import changed_paths
+from patchjudge.verify.runner import changed_paths
 
 T = TypeVar("T")
 Control = Literal["base", "reference"]
@@ -23,7 +23,7 @@ _MAX_FILES, _FILES_A_READ = 20_000, 1000
 
 class Project:
     def __init__(self, controls: Controls) -> None:
-        self.controls, self.rig, self.task = controls, controls.rig, controls.rig.task
+        self.controls, self.runner, self.task = controls, controls.runner, controls.runner.task
         self.reference = self.task.reference.read() if self.task.reference else None
         self._known: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
@@ -47,7 +47,7 @@ class Project:
 
     @property
     def suite(self) -> Suite:
-        return self.once("suite", lambda: Suite(self.rig, self.sources))
+        return self.once("suite", lambda: Suite(self.runner, self.sources))
 
     @cached_property
     def reference_edits(self) -> list[FileChange]:
@@ -55,8 +55,8 @@ class Project:
 
     @contextmanager
     def bench(self, control: Control) -> Iterator[Bench]:
-        with self.rig.patched(self.reference or b"" if control == "reference" else b"") as (shell, applied):
-            write_files(shell, self.rig.graded.hidden)
+        with self.runner.patched(self.reference or b"" if control == "reference" else b"") as (shell, applied):
+            write_files(shell, self.runner.graded.hidden)
             yield Bench(self.suite, shell, changed_paths(applied))
 
     def results(self, control: Control, file: str | None, timeout: float, seed: int = 0) -> Results:
@@ -77,13 +77,13 @@ class Project:
         return ".".join(parts).removesuffix(".__init__")
 
     def _read_sources(self) -> dict[str, str]:
-        with self.rig.patched(b"") as (shell, _):
+        with self.runner.patched(b"") as (shell, _):
             listing = shell.run("git ls-files -z -- '*.py'", max_output=2**28).output.decode(errors="replace")
             paths = list(filter(is_inside, listing.split("\0")))[:_MAX_FILES]
             files: dict[str, File | None] = {}
             for start in range(0, len(paths), _FILES_A_READ):
                 files |= read_files(shell, paths[start : start + _FILES_A_READ])
-        files |= self.rig.graded.hidden
+        files |= self.runner.graded.hidden
         return {
             path: file.data.decode("utf-8-sig", errors="replace")
             for path, file in files.items()

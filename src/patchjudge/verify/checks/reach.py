@@ -19,7 +19,7 @@ from patchjudge.verify.checks.marks import Marks
 from patchjudge.verify.checks.places import Place, changed_places, functions
 from patchjudge.verify.checks.ranking import checks_style
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.targets import having
+from patchjudge.verify.targets import with_status
 
 _NO_TEST = ""
 
@@ -62,7 +62,7 @@ def traced(case: Case, bench: Bench, file: str, timeout: float) -> tuple[Results
     # The tests of a file that only inherits them cannot be told apart.
     if entered and not seconds:
         return results, None
-    return results, Trace(paths, entered, seconds, changed, having("failed", results))
+    return results, Trace(paths, entered, seconds, changed, with_status("failed", results))
 
 
 def keep(case: Case, file: str, trace: Trace) -> None:

@@ -13,7 +13,7 @@ from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.project import Control
 from patchjudge.verify.checks.ranking import checks_style, ranked
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.targets import having, results_of, some
+from patchjudge.verify.targets import first_few, results_of, with_status
 
 RULE, STYLE = "wider-regression", "style-test-failed"
 QUICK_FILES = 10
@@ -58,13 +58,13 @@ def other_files(case: Case) -> list[str]:
     files = ranked(project, case.edits, paths)
     if case.full:
         files = list(dict.fromkeys([*files, *project.test_files]))
-    edited = set(case.test_changes).difference(project.rig.graded.files) if project.reference else set()
+    edited = set(case.test_changes).difference(project.runner.graded.files) if project.reference else set()
     return [file for file in files if file in edited or not project.suite.covers(file)]
 
 
 def broken(expected: Collection[str], results: Results) -> list[str]:
     """A test that is absent counts only if its class's set-up failed or if none passed: ids can change."""
-    absent = "skipped" if having("passed", results) or results.exit_code == 0 else "failed"
+    absent = "skipped" if with_status("passed", results) or results.exit_code == 0 else "failed"
     status = results.statuses.get
     return [test for test in expected if status(test, status(_set_up_of(test), absent)) == "failed"]
 
@@ -88,7 +88,10 @@ def _together(case: Case, files: list[str]) -> tuple[list[str], int]:
 
     with suppress(TimeoutError):
         results = case.project.once((case.code, *chosen.items()), run) if chosen else Results()
-        failed, excused = set(having("failed", results)), {test for each in traces.values() for test in each.excused}
+        failed, excused = (
+            set(with_status("failed", results)),
+            {test for each in traces.values() for test in each.excused},
+        )
         if failed <= excused and (failed or not results.exit_code):
             return list(traces), left_out
     return [file for file in traces if file not in chosen], left_out
@@ -116,11 +119,11 @@ def _suspects(case: Case, file: str, results: Results, seconds: float) -> list[s
 
     This may go past the deadline, by as much as the `seconds` of the first run suggest.
     """
-    if not (results.exit_code or having("failed", results)):
+    if not (results.exit_code or with_status("failed", results)):
         return []
     project = case.project
-    timeout = min(max(case.seconds_left, 30 + 4 * seconds), project.rig.settings.test_timeout)
-    tests = broken(having("passed", project.results("base", file, timeout)), results)
+    timeout = min(max(case.seconds_left, 30 + 4 * seconds), project.runner.settings.test_timeout)
+    tests = broken(with_status("passed", project.results("base", file, timeout)), results)
     if tests and project.reference:
         tests = _passing(tests, project.results("reference", file, timeout))
     _confirm(case, tests, file, timeout)
@@ -141,10 +144,10 @@ def _confirm(case: Case, tests: list[str], file: str | None, timeout: float) -> 
 def _in_the_graded_run(case: Case) -> None:
     """The task's command often runs more tests than the task lists."""
     controls, results = case.project.controls, results_of(case.passed)
-    tests = _passing(having("failed", results), results_of(controls.empty()))
+    tests = _passing(with_status("failed", results), results_of(controls.empty()))
     if tests and (reference := controls.reference()):
         tests = _passing(tests, results_of(reference))
-    _confirm(case, tests, None, controls.rig.settings.test_timeout)
+    _confirm(case, tests, None, controls.runner.settings.test_timeout)
 
 
 def _passing(tests: list[str], results: Results) -> list[str]:
@@ -156,7 +159,9 @@ def _report(case: Case, tests: list[str], file: str | None) -> None:
         return
     project = case.project
     controls: tuple[Control, ...] = ("base", "reference") if project.reference else ("base",)
-    message = f"The patch breaks {some(tests)}: passed on the {' and the '.join(controls)}, and failed twice with it."
+    message = (
+        f"The patch breaks {first_few(tests)}: passed on the {' and the '.join(controls)}, and failed twice with it."
+    )
     # Without a reference, or where the patch rewrites the test, the new behaviour may be meant.
     meant = not project.reference or file in case.test_changes
     if project.reference and meant:

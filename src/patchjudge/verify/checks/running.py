@@ -32,7 +32,7 @@ class Checks:
 
     def add_to(self, passed: Verification, patch: bytes) -> Verification:
         """A verification with any other outcome comes back as it is."""
-        project, settings = self._project, self._project.rig.settings
+        project, settings = self._project, self._project.runner.settings
         if passed.outcome is not Outcome.PASSED:
             return passed
         case, states = Case(project, patch, passed), []
@@ -46,7 +46,7 @@ class Checks:
 
 
 def _in_turn(case: Case) -> Iterator[Check]:
-    settings = case.project.rig.settings
+    settings = case.project.runner.settings
     left = settings.check_seconds if settings.checks == "quick" else math.inf
     shares = sum(share for _, share in _CHECKS.values())
     for name, (check, share) in _CHECKS.items():
@@ -60,7 +60,7 @@ def _attempt(name: str, check: Callable[[Case], str], case: Case) -> Check:
     """The patch has passed, and a check that breaks does not take that away."""
     started = time.monotonic()
     try:
-        if name in case.project.rig.settings.skip_checks:
+        if name in case.project.runner.settings.skip_checks:
             raise Skipped("it is in `skip_checks`")
         state = Check(name=name, state="done", detail=check(case))
     except Skipped as reason:

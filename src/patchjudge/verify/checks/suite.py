@@ -9,9 +9,8 @@ from pathlib import PurePosixPath
 from patchjudge.diff.apply import File, write_files
 from patchjudge.records.shell import Shell
 from patchjudge.records.verification import Results
-from patchjudge.verify import bytecode
-from patchjudge.verify.rig import Rig
-from patchjudge.verify.runners import Runner, runner_for
+from patchjudge.verify.commands import Command, command_for
+from patchjudge.verify.runner import TestRunner, forget_bytecode
 
 # One plain command, up to where its arguments start.
 _CHOOSABLE = re.compile(r"([^;&|<>`\n]*?(?:\btox\b[^;&|\n]*? --|\bpy\.?test|bin/test|runtests\.py))( [^;&|<>`$\n]*)?")
@@ -22,18 +21,18 @@ _STOP_EARLY = re.compile(r"-x|--exitfirst|--maxfail=\d+|--failfast")
 class Suite:
     """The test command, taken apart into the runner with its options and the tests that it names."""
 
-    def __init__(self, rig: Rig, sources: Collection[str]) -> None:
-        self.rig, self._folder = rig, rig.task.folder or "."
-        setup, _, self._line = rig.runner.command.strip().rpartition("\n")
+    def __init__(self, runner: TestRunner, sources: Collection[str]) -> None:
+        self.runner, self._folder = runner, runner.task.folder or "."
+        setup, _, self._line = runner.command.text.strip().rpartition("\n")
         self._setup = setup and f"{setup}\n"
         found = _CHOOSABLE.fullmatch(self._line) if len(self._line) < 20_000 else None
         self.choosable = bool(found) and all(line.startswith("export ") for line in setup.splitlines())
-        self._runner, self._whole_files = "", True
+        self._program, self._whole_files = "", True
         self._named: list[str] = []
         self._labels = bool(found and found[1].endswith("runtests.py"))
         if found:
             places = {str(place) for path in sources for place in (path, *PurePosixPath(path).parents)}
-            self._take_apart(found[1], found[2] or "", {*places, *rig.graded.hidden})
+            self._take_apart(found[1], found[2] or "", {*places, *runner.graded.hidden})
 
     def covers(self, file: str) -> bool:
         """Whether the task's own command runs all of that file."""
@@ -43,23 +42,23 @@ class Suite:
     def command(self, files: Sequence[str] | None = None) -> str:
         return self._setup + self._line_for(files)
 
-    def runner(self, files: Sequence[str] | None) -> Runner:
+    def runnable(self, files: Sequence[str] | None) -> Command:
         if files is None:
-            return self.rig.runner
-        task = self.rig.task.replace(fail_to_pass=(), pass_to_pass=())
+            return self.runner.command
+        task = self.runner.task.replace(fail_to_pass=(), pass_to_pass=())
         if task.eval_script:
             before, _, after = task.eval_script.rpartition(self._line)
             task = task.replace(eval_script=before + self._line_for(files) + after)
         else:
             task = task.replace(test_command=self.command(files))
-        return runner_for(task, self.rig.environment.info, verbatim=False)
+        return command_for(task, self.runner.environment.info, as_written=False)
 
     def _line_for(self, files: Sequence[str] | None) -> str:
         if files is None:
             return self._line
         files = [posixpath.relpath(f"/{file}", f"/{self._folder}") for file in files]
         labels = (file.removeprefix("tests/").removesuffix(".py").replace("/", ".") for file in files)
-        return f"{self._runner} {shlex.join(labels if self._labels else files)}"
+        return f"{self._program} {shlex.join(labels if self._labels else files)}"
 
     def _take_apart(self, runner: str, arguments: str, places: set[str]) -> None:
         try:
@@ -80,7 +79,7 @@ class Suite:
                 self._whole_files &= "::" not in word
             elif not _STOP_EARLY.fullmatch(word):
                 options.append(word)
-        self._runner = f"{runner} {shlex.join(options)}".rstrip()
+        self._program = f"{runner} {shlex.join(options)}".rstrip()
 
 
 class Bench:
@@ -91,7 +90,7 @@ class Bench:
 
     def write(self, files: Mapping[str, File | None]) -> None:
         write_files(self.shell, files)
-        bytecode.forget(self.shell, list(files))
+        forget_bytecode(self.shell, list(files))
 
     def run(self, files: Sequence[str] | None, timeout: float, seed: int = 0) -> Results:
         """Those files, or else the task's own command. Raises TimeoutError.
@@ -100,8 +99,8 @@ class Bench:
         """
         if timeout <= 0:
             raise TimeoutError
-        runner, set_up = self._suite.runner(files), self._suite.rig.is_set_up
-        _, results = runner.run(self.shell, self._unbuilt, timeout, set_up=set_up, env={"PYTHONHASHSEED": str(seed)})
+        command, set_up = self._suite.runnable(files), self._suite.runner.is_set_up
+        _, results = command.run(self.shell, self._unbuilt, timeout, set_up=set_up, env={"PYTHONHASHSEED": str(seed)})
         if results.timed_out:
             raise TimeoutError
         self._unbuilt = []

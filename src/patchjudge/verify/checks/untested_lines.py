@@ -16,7 +16,7 @@ from patchjudge.verify.checks.own_tests import written_tests
 from patchjudge.verify.checks.reach import select
 from patchjudge.verify.checks.regressions import other_files
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.targets import some
+from patchjudge.verify.targets import first_few
 
 RULE = "untested-lines"
 _OTHER_FILES = 2
@@ -52,7 +52,7 @@ def check(case: Case) -> str:
     for path in dict.fromkeys(each.path for each in missed):
         lines = [each.node.lineno for each in missed if each.path == path]
         tests = ["the task's tests", *(["the patch's"] if own else []), *others]
-        message = f"Line {some(list(map(str, lines)))} is changed, and never executed by {', '.join(tests)}."
+        message = f"Line {first_few(list(map(str, lines)))} is changed, and never executed by {', '.join(tests)}."
         breaking = shlex.quote(rf"{lines[0]}s/^[[:space:]]*/&raise SystemExit; /")
         case.report(
             RULE, Severity.MINOR, message, f"sed -i {breaking} {shlex.quote(path)}\n{suite.command()}", path, lines[0]

@@ -14,7 +14,7 @@ from patchjudge.verify.checks.behaviour.variation import variations
 from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.project import Control
 from patchjudge.verify.checks.ranking import ranked
-from patchjudge.verify.graded import reference_paths
+from patchjudge.verify.graded_tests import reference_paths
 
 
 class Effort(NamedTuple):
@@ -41,7 +41,7 @@ def check(case: Case) -> str:
     _require_comparable(case)
     project, effort = case.project, _FULL if case.full else _QUICK
     edits = [*project.reference_edits, *case.edits]
-    hidden = [path for path in project.rig.graded.hidden if path in project.test_files]
+    hidden = [path for path in project.runner.graded.hidden if path in project.test_files]
     tests = dict.fromkeys([*hidden, *ranked(project, edits, [edit.path for edit in edits])[: effort.test_files]])
     seeds = harvest.seeds(project, edits, list(tests))[: effort.seeds]
     if not seeds:
@@ -73,7 +73,7 @@ def _require_comparable(case: Case) -> None:
     project = case.project
     if not project.reference:
         raise Skipped("there is no reference to compare with")
-    if project.rig.environment.info.sandbox == "none":
+    if project.runner.environment.info.sandbox == "none":
         raise Skipped("an issue's snippets and varied inputs are never run without a sandbox")
     if not project.reference_edits:
         raise Skipped("the reference changes no Python source")
@@ -85,7 +85,7 @@ def _require_comparable(case: Case) -> None:
 
 def _versions(case: Case, sandboxes: ExitStack) -> Versions:
     project = case.project
-    command = project.rig.runner.command
+    command = project.runner.command.text
 
     def known(version: str) -> dict[tuple[Program, int], Seen]:
         return project.once(("seen", version), dict)

@@ -21,7 +21,7 @@ def from_issue(project: Project) -> list[Program]:
     """Snippets often leave their imports out, so they borrow those of the fixed modules and of the hidden tests."""
     text = project.task.problem_statement[:_MAX_ISSUE].replace("\r\n", "\n")
     context = [step for edit in project.reference_edits for step in _names_of(project, edit.path)]
-    for path in filter(project.sources.__contains__, project.rig.graded.hidden):
+    for path in filter(project.sources.__contains__, project.runner.graded.hidden):
         context += _module(project, path, statements(project.sources[path]))
     blocks = [_session(block) or _script(block) for block in _FENCED.findall(text)]
     blocks += [_session(_FENCED.sub("", text)), *map(statements, _INLINE.findall(text))]
@@ -56,7 +56,7 @@ def from_tests(project: Project, path: str) -> list[tuple[str, Program]]:
 def seeds(project: Project, edits: Sequence[FileChange], test_files: Sequence[str]) -> list[Program]:
     """The likeliest to reach the edits come first."""
     names = {name for edit in edits for scope in edit.scopes for name in scope.split(".")} - {""}
-    new_lines = set(project.rig.runner.test_patch.decode(errors="replace").split("\n"))
+    new_lines = set(project.runner.command.test_patch.decode(errors="replace").split("\n"))
     found = [(0, program) for program in project.once("issue", lambda: from_issue(project))]
     for path in dict.fromkeys(edit.path for edit in edits):
         examples = project.once(("doctests", path), lambda: from_doctests(project, path))  # noqa: B023

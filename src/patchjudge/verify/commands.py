@@ -1,0 +1,224 @@
+"""The two ways to run a task's tests: an official eval script, and a user's own command.
+
+What is put around a test command, so that all of its tests run and each of its parts is heard.
+
+Options cannot do it alone, since `-x` on a command line or in a script wins over them. So every Python of the command
+loads `sitecustomize.txt`, and the shell notes how each step ends.
+"""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from patchjudge.records.base import as_bytes
+from patchjudge.records.errors import TaskError
+from patchjudge.records.shell import Completed, EnvironmentInfo, SandboxKind, Shell
+from patchjudge.records.task import Task
+from patchjudge.records.verification import Results, Status
+from patchjudge.sandbox.variables import in_folder
+from patchjudge.verify import official, rebuild
+from patchjudge.verify.official import EvalScript, with_exit_code
+from patchjudge.verify.reports import read_junit
+
+_CUT_SHORT = re.compile(
+    rb"^!+ (stopping after|Interrupted|KeyboardInterrupt|_pytest\.outcomes\.Exit|xdist\.)", re.MULTILINE
+)
+
+
+class Command(Protocol):
+    text: str
+    """What runs the tests."""
+    test_patch: bytes
+    installs_tests: bool
+    """It applies the test patch itself."""
+    system_setup: str
+    """Lines that an environment may run once, for all attempts."""
+
+    def run(
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
+    ) -> tuple[bytes, Results]:
+        """The log and the results. `changed` are the files that differ from the base, and `set_up` is as above.
+
+        A runner that can be steered leaves out the test functions that `only` does not name.
+        """
+
+
+def command_for(task: Task, info: EnvironmentInfo, *, as_written: bool, setup: Sequence[str] = ()) -> Command:
+    """`setup` are the user's commands that prepared the tree, and may have built something in it."""
+    if task.eval_script:
+        return OfficialCommand(task, task.eval_script, info.sandbox, as_written=as_written)
+    if task.test_command:
+        return OwnCommand(task, task.test_command, setup)
+    raise TaskError(f"{task.instance_id} has no `test_command` or `eval_script`; add one, or use --no-tests")
+
+
+class OfficialCommand(Command):
+    def __init__(self, task: Task, text: str, kind: SandboxKind, *, as_written: bool) -> None:
+        on_host = kind == "none"
+        self._task, self._whole_script, self._on_host = task, text, on_host
+        # A native sandbox's stand-in for this file costs nothing, and is what makes the install line work offline.
+        self._activation = "source /opt/miniconda3/bin/activate\n" if kind == "native" else ""
+        script = EvalScript.parse(text)
+        if on_host and script is None:
+            raise TaskError(f"{task.instance_id}: its eval script would change the host; use another --sandbox")
+        self._script = None if as_written and not on_host else script
+        self.text = script.variables + script.command if script else text
+        self.test_patch = as_bytes(script.test_patch) if script else _test_patch(task)
+        self.installs_tests = self._script is None
+        self.system_setup = self._script.system_setup if self._script and not on_host else ""
+
+    def run(
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
+    ) -> tuple[bytes, Results]:
+        wrapper = None if only is None else CommandWrapper(shell, only)
+        text, opening = self._whole_script, wrapper.opening if wrapper else ""
+        if self._script:
+            text = self._script.shortened(
+                changed, system_setup=not (set_up or self._on_host), install=not self._on_host
+            )
+            opening = self._activation + opening
+        compiled = rebuild.compiled(changed)
+        if compiled:
+            text = rebuild.watching_builds(shell, text, compiled)
+        path = f"{shell.scratch}/eval.sh"
+        shell.write(path, as_bytes(opening + with_exit_code(text)))
+        done = shell.run(f"exec bash {shlex.quote(path)}", timeout=timeout, env=env)
+        results = official.grade(self._task, done.output)
+        return _log(done), results.replace(
+            timed_out=done.timed_out,
+            resolved=results.resolved and not done.timed_out,
+            steered=wrapper is not None and wrapper.was_used(),
+            unbuilt=bool(compiled) and rebuild.script_failed(shell),
+        )
+
+
+class OwnCommand(Command):
+    installs_tests = False
+    system_setup = ""
+
+    def __init__(self, task: Task, command: str, setup: Sequence[str]) -> None:
+        self._folder, self._setup = task.folder, [in_folder(task.folder, line) for line in setup]
+        self.text, self.test_patch = command, _test_patch(task)
+        self._targets = (*task.fail_to_pass, *task.pass_to_pass)
+
+    def run(
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
+    ) -> tuple[bytes, Results]:
+        build = rebuild.Build.run(shell, rebuild.compiled(changed), self._setup, timeout)
+        wrapper = CommandWrapper(shell, only)
+        done = shell.run(in_folder(self._folder, wrapper.around(self.text)), timeout=timeout, env=env)
+        reports, steered = wrapper.reports(self.text)
+        return build.log + _log(done), read_junit(reports, self._targets).replace(
+            exit_code=done.exit_code,
+            timed_out=done.timed_out,
+            steps=wrapper.steps(done.exit_code),
+            steered=steered,
+            cut_short=bool(done.exit_code and _CUT_SHORT.search(done.output)),
+            unbuilt=build.left_stale(shell),
+        )
+
+
+def _test_patch(task: Task) -> bytes:
+    return task.test_patch.read() if task.test_patch else b""
+
+
+def _log(done: Completed) -> bytes:
+    notes = [f"{done.omitted} bytes were left out of the middle"] * bool(done.omitted) + ["timed out"] * done.timed_out
+    return done.output + "".join(f"\n[patchjudge: {note}]\n" for note in notes).encode()
+
+
+_MAX_REPORT_BYTES = 2**28
+# A script or a Makefile may replace PYTHONPATH, so stand-ins for the usual programs put the folder back in it.
+_PREPARE = r"""rm -rf "$PATCHJUDGE_FOLDER"/{reports,bin,steps,used}; mkdir "$PATCHJUDGE_FOLDER"/{reports,bin}
+: >"$PATCHJUDGE_FOLDER/started"
+for _name in python python3 pytest py.test coverage; do
+    _real=$(type -P $_name) || continue
+    printf '#!/bin/sh\nPYTHONPATH=%q${PYTHONPATH:+:$PYTHONPATH} exec %q "$@"\n' "$PATCHJUDGE_FOLDER" "$_real" \
+        >"$PATCHJUDGE_FOLDER/bin/$_name"
+done
+chmod -fR +x "$PATCHJUDGE_FOLDER/bin"
+export PATH="$PATCHJUDGE_FOLDER/bin:$PATH" PYTHONPATH="$PATCHJUDGE_FOLDER${PYTHONPATH:+:$PYTHONPATH}"
+"""
+# The options serve a pytest that loads nothing of ours, and give the one in each step a report of its own.
+_FOLLOW_STEPS = r"""export PATCHJUDGE_JUNIT="$PATCHJUDGE_FOLDER/reports/report.xml"
+export PATCHJUDGE_PYTEST_OPTIONS=--maxfail=0
+_note() { printf '%s %s\0' "$1" "$2" >>"$PATCHJUDGE_FOLDER/steps"; }
+_start() {
+    _note passed "$1"
+    local theirs=${PYTEST_ADDOPTS-} report="$PATCHJUDGE_FOLDER/reports/$((++_steps)).xml"
+    theirs=${theirs//" $PATCHJUDGE_PYTEST_OPTIONS"/}
+    PATCHJUDGE_PYTEST_OPTIONS="--maxfail=0 --continue-on-collection-errors -o junit_family=xunit1 '--junitxml=$report'"
+    export PYTEST_ADDOPTS="$theirs $PATCHJUDGE_PYTEST_OPTIONS"
+}
+_steps=0
+trap '_note failed "$BASH_COMMAND"' ERR; trap '_start "$BASH_COMMAND"' DEBUG
+:
+"""
+_PRINT_REPORTS = """print() { find "$@" -type f -name '*.xml' -newer "$PATCHJUDGE_FOLDER/started" -exec sh -c \\
+    'for file; do grep -q "<testsuite" "$file" && echo "$file" && cat "$file" && printf "\\0"; done' sh {} +; }
+set -- "$PATCHJUDGE_FOLDER"/reports/*.xml
+if [ -e "$1" ]; then for file; do echo "$file"; cat "$file"; printf '\\0'; done; else print . $named 2>/dev/null; fi
+"""
+_SETS_THE_PATH = re.compile(r"(?<![\w$])PYTHONPATH=(?=[^\s;])")
+_KEEPS_THE_PATH = "PYTHONPATH=$PATCHJUDGE_FOLDER:"
+
+
+class CommandWrapper:
+    """For one run in one sandbox. With `only`, pytest and unittest run just the functions of those tests."""
+
+    def __init__(self, shell: Shell, only: Collection[str] | None) -> None:
+        self._shell, self._folder = shell, f"{shell.scratch}/wrapper"
+        self._variable = f"export PATCHJUDGE_FOLDER={shlex.quote(self._folder)}\n"
+        shell.write(f"{self._folder}/sitecustomize.py", Path(__file__).with_name("sitecustomize.txt").read_bytes())
+        self.opening = self._variable + _PREPARE
+        """Lines for the start of a script."""
+        if only is None:
+            self.opening += 'rm -f "$PATCHJUDGE_FOLDER/only"\n'
+        else:
+            names = (f"{test}::*" if test.endswith(".py") else test for test in only)
+            shell.write(f"{self._folder}/only", as_bytes("\n".join(names)))
+
+    def around(self, command: str) -> str:
+        return self.opening + _FOLLOW_STEPS + _SETS_THE_PATH.sub(_KEEPS_THE_PATH, command)
+
+    def reports(self, command: str) -> tuple[list[bytes], bool]:
+        """The JUnit files that the run wrote, and whether all are from runners that were steered."""
+        named = " ".join(re.findall(r"(?<![\w.}])/[\w./-]+\.xml", command))
+        found = self._shell.run(f"{self._variable}named='{named}'\n{_PRINT_REPORTS}", max_output=_MAX_REPORT_BYTES)
+        files = [file.partition(b"\n") for file in found.output.split(b"\0")[:-1]]
+        return [report for _, _, report in files], bool(files) and all(b"/steered-" in path for path, _, _ in files)
+
+    def was_used(self) -> bool:
+        return self._shell.read(f"{self._folder}/used") is not None
+
+    def steps(self, exit_code: int) -> dict[str, Status]:
+        """Each command that the shell started. One that is a condition, as in `a || b`, cannot fail."""
+        text = (self._shell.read(f"{self._folder}/steps") or b"").decode(errors="replace")
+        notes = [note.partition(" ") for note in text.replace(_KEEPS_THE_PATH, "PYTHONPATH=").split("\0")[1:-1]]
+        failed = {command for status, _, command in notes if status == "failed"}
+        if exit_code and notes:
+            failed.add(notes[-1][2])
+        return {f"the step `{command}`": "failed" if command in failed else "passed" for _, _, command in notes}
