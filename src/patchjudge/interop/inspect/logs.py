@@ -14,7 +14,7 @@ from patchjudge.records.text import one_line
 if TYPE_CHECKING:
     from inspect_ai.log import EvalLog, EvalSample
 
-    from patchjudge.interop.inspect.private_api import EvalScorer
+    from patchjudge.interop.inspect.private_api import HeaderEntry
 
 
 def is_log(path: str | Path) -> bool:
@@ -53,9 +53,9 @@ def read_samples(path: Path) -> Iterator[tuple["EvalLog", "EvalSample"]]:
             yield header, read_eval_log_sample(path, each.id, each.epoch, resolve_attachments="core", format="eval")
 
 
-def scorers_of(log: "EvalLog") -> dict[str, "EvalScorer"]:
+def scorers_of(log: "EvalLog") -> dict[str, "HeaderEntry"]:
     """By the name that their scores go under. Inspect numbers a scorer that a task uses twice."""
-    found: dict[str, EvalScorer] = {}
+    found: dict[str, HeaderEntry] = {}
     for each in log.eval.scorers or ():
         names = (f"{each.name.rpartition('/')[2]}{number or ''}" for number in count())
         found[each.score_name or next(name for name in names if name not in found)] = each

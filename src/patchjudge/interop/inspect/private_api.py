@@ -10,10 +10,11 @@ from inspect_ai.log._log import EvalScorer
 from inspect_ai.scorer import Scorer
 from inspect_ai.scorer._scorer import as_scorer_spec
 
-__all__ = ["EvalScorer", "header_entry"]
+HeaderEntry = EvalScorer
+"""One scorer in a log's header."""
 
 
-def header_entry(scorer: Scorer) -> EvalScorer:
+def header_entry(scorer: Scorer) -> HeaderEntry:
     """What an evaluation with this scorer would have written in its log's header."""
     entries = resolve_eval_scorers([as_scorer_spec(scorer)])
     assert entries

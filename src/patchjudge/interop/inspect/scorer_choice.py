@@ -10,7 +10,7 @@ from inspect_ai.util import registry_create, registry_info
 
 from patchjudge.interop.inspect import sample_facts
 from patchjudge.interop.inspect.logs import scorers_of
-from patchjudge.interop.inspect.private_api import EvalScorer
+from patchjudge.interop.inspect.private_api import HeaderEntry
 from patchjudge.interop.inspect.scorer import merge_score
 from patchjudge.interop.inspect.summary import MERGE_SCORE
 from patchjudge.records.errors import InputError
@@ -52,7 +52,7 @@ def _score_name_for(name: str, failing: list[str], everything: bool) -> str | No
     return failing[0]
 
 
-def _find_scorers(source: str | Scorer, logged: Mapping[str, EvalScorer]) -> list[str | Scorer]:
+def _find_scorers(source: str | Scorer, logged: Mapping[str, HeaderEntry]) -> list[str | Scorer]:
     """Scorers, or the names under which loading them has registered them."""
     if not isinstance(source, str):
         if not _is_scorer(source):
@@ -77,7 +77,7 @@ def _find_scorers(source: str | Scorer, logged: Mapping[str, EvalScorer]) -> lis
     return [registry_info(member).name if hasattr(member, "__wrapped__") else member for member in found]
 
 
-def _build(scorer: str | Scorer, logged: EvalScorer | None, settings: Mapping[str, Any], everything: bool) -> Scorer:
+def _build(scorer: str | Scorer, logged: HeaderEntry | None, settings: Mapping[str, Any], everything: bool) -> Scorer:
     """With the arguments that it had in the evaluation."""
     if not isinstance(scorer, str):
         return scorer
