@@ -9,10 +9,11 @@ from patchjudge.agents.builtin.agent import BuiltinAgent
 from patchjudge.agents.command import CommandAgent
 from patchjudge.agents.controls import Gold, Idle
 from patchjudge.agents.custom import load
-from patchjudge.agents.session import Agent, Spent
+from patchjudge.agents.session import Agent
 from patchjudge.records.errors import InputError
 from patchjudge.records.model import Message
 from patchjudge.records.settings import AgentSettings
+from patchjudge.util.limits import Spent
 
 
 def from_settings(

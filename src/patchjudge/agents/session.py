@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
@@ -10,8 +10,9 @@ from patchjudge.agents.checkpoints.keeper import Keeper
 from patchjudge.agents.terminal import Terminal
 from patchjudge.records.base import Log, now
 from patchjudge.records.errors import Halted
-from patchjudge.records.model import Message, Usage
+from patchjudge.records.model import Message
 from patchjudge.records.shell import Completed
+from patchjudge.util.limits import Spent
 
 _POLL = 0.1
 
@@ -40,20 +41,6 @@ class Problem(NamedTuple):
     issue: str
 
 
-class Spent(NamedTuple):
-    usage: Usage
-    seconds: float
-
-    @classmethod
-    def on(cls, messages: Iterable[Message]) -> "Spent":
-        usage, seconds = Usage(), 0.0
-        for message in messages:
-            if not message.replayed:
-                usage = usage + message.usage if message.usage else usage
-                seconds += message.seconds
-        return cls(usage, seconds)
-
-
 class Session:
     """The issue, the conversation so far, and a `Shell` in the repository."""
 
@@ -71,7 +58,8 @@ class Session:
         self.workdir, self.scratch = terminal.sandbox.workdir, terminal.sandbox.scratch
         self.messages = [message for message in conversation if not message.replayed]
         """Those of earlier tries too."""
-        self.usage, self._seconds = Spent.on(self.messages)
+        spent = Spent.on(self.messages)
+        self.usage, self._seconds = spent.usage, spent.seconds
         self._terminal, self._keeper, self._conversation = terminal, keeper, conversation
         self._max_seconds, self._stop = max_seconds, stop
         self._since = time.monotonic()

@@ -9,7 +9,7 @@ from typing import Self
 from patchjudge.agents.builtin.agent import BuiltinAgent
 from patchjudge.agents.checkpoints.keeper import Keeper, chain
 from patchjudge.agents.controls import Gold, Idle
-from patchjudge.agents.session import Agent, LimitReached, Problem, Session, Spent
+from patchjudge.agents.session import Agent, LimitReached, Problem, Session
 from patchjudge.agents.terminal import Terminal
 from patchjudge.diff.capture import Capture
 from patchjudge.diff.history import remove_future
@@ -20,6 +20,7 @@ from patchjudge.records.model import Message
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.sandbox.protocol import Environment, Sandbox
+from patchjudge.util.limits import Spent
 from patchjudge.util.redact import Secrets
 
 

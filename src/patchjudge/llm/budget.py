@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from patchjudge.llm.transport import POLL_SECONDS
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Usage
+from patchjudge.util.limits import Limits, Spent
 
 
 class Budget:
@@ -19,8 +20,8 @@ class Budget:
         self, max_cost: float | None = None, max_tokens: int | None = None, spent: Usage | None = None, name: str = ""
     ) -> None:
         self.spent = spent or Usage()
-        self._max_cost, self._max_tokens = max_cost, max_tokens
-        self._raise_it = f"Raise {name or 'the limit'} to go on."
+        self._limits = Limits(tokens=max_tokens, cost=max_cost)
+        self._name = name or "the limit"
         self._dearest: float | None = None
         self._in_flight = 0
         self._changed = threading.Condition()
@@ -47,25 +48,19 @@ class Budget:
                 self._changed.notify_all()
 
     def _crowded(self) -> bool:
-        if not self._in_flight or (self._max_cost is None and self._max_tokens is None):
+        if not self._in_flight or self._limits == Limits():
             return False
         return self._dearest is None or self._share(self.spent) + self._in_flight * self._dearest >= 1
 
     def _share(self, usage: Usage) -> float:
         """Of the nearer limit."""
-        pairs = ((usage.cost or 0.0, self._max_cost), (usage.tokens, self._max_tokens))
+        pairs = ((usage.cost or 0.0, self._limits.cost), (usage.tokens, self._limits.tokens))
         return max((amount / limit for amount, limit in pairs if limit), default=0.0)
 
     def _enforce(self) -> None:
-        cost, tokens = self.spent.cost, self.spent.tokens
-        if self._max_tokens is not None and tokens >= self._max_tokens:
-            raise Halted(f"{tokens:,} tokens are spent, and the limit is {self._max_tokens:,}. {self._raise_it}")
-        if self._max_cost is None:
-            return
-        if cost is None:
+        self._limits.enforce(Spent(self.spent), self._name)
+        if self._limits.cost is not None and self.spent.cost is None:
             raise Halted(
                 "A cost limit is set, but the cost of a call is unknown. "
                 "Give the model's input and output prices, or drop the limit."
             )
-        if cost >= self._max_cost:
-            raise Halted(f"${cost:.4g} is spent, and the limit is ${self._max_cost:g}. {self._raise_it}")

@@ -10,10 +10,11 @@ from patchjudge.agents.builtin.actions import CUT_OFF, Action, blocks_in, calls_
 from patchjudge.agents.builtin.limits import RunLimits, check_attempt, priced
 from patchjudge.agents.builtin.prompts import Prompts
 from patchjudge.agents.builtin.window import Window
-from patchjudge.agents.session import Agent, LimitReached, Session, Spent
+from patchjudge.agents.session import Agent, LimitReached, Session
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message
 from patchjudge.records.settings import AgentSettings
+from patchjudge.util.limits import Spent
 
 MOST_BAD_REPLIES = 5
 """In a row."""

@@ -10,13 +10,13 @@ from typing import Any
 
 from distributed import Client, Queue
 
-from patchjudge.agents.session import Spent
 from patchjudge.pipeline.cluster.line import LOGS, Request
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.desk import Desk
 from patchjudge.records.errors import Halted, StoreError
 from patchjudge.records.model import Message
 from patchjudge.store import Run
+from patchjudge.util.limits import Limits, Spent
 
 
 class Clerk:
@@ -71,15 +71,7 @@ class Clerk:
 
     def _count(self, message: Message) -> None:
         """Each worker knows only its own spending, so the run's limits are kept here."""
-        more, settings = Spent.on([message]), self._crew.settings
-        usage, seconds = self._spent = Spent(self._spent.usage + more.usage, self._spent.seconds + more.seconds)
-        totals = {
-            "run_max_cost": usage.cost or 0,
-            "run_max_tokens": usage.tokens,
-            "run_max_steps": usage.calls,
-            "run_max_seconds": seconds,
-        }
-        for name, total in totals.items():
-            # A command's output is where the agent can stop with nothing half done.
-            if total >= (getattr(settings, name) or float("inf")) and message.role in ("user", "tool"):
-                raise Halted(f"The run has reached {name}. Raise it to go on.")
+        self._spent += Spent.on([message])
+        # A command's output is where the agent can stop with nothing half done.
+        if message.role in ("user", "tool"):
+            Limits.of_run(self._crew.settings).enforce(self._spent)
