@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from patchjudge.records.errors import SandboxError
-from patchjudge.sandbox import environment_for, kill_all, sweep
+from patchjudge.sandbox import SandboxGroup, environment_for, sweep
 from patchjudge.sandbox.engine import ENGINES, Engine
 from patchjudge.sandbox.owner import own_label
 from support.sandboxes import eventually, settings_for, task_for
@@ -74,12 +74,15 @@ def test_a_copy_on_the_host_goes_with_its_killed_owner(busy_owner):
     eventually(lambda: not workdir.exists())
 
 
-def test_kill_all_ends_every_sandbox_from_another_thread(tmp_path):
-    environment = environment_for(task_for("none", tmp_path), settings_for("none"))
-    with ThreadPoolExecutor() as pool:
-        running = [pool.submit(environment.open().run, "sleep 600") for _ in range(2)]
-        kill_all()
-    assert [type(command.exception()) for command in running] == [SandboxError] * 2
+@pytest.mark.parametrize("kind", ["none", "native", "docker"])
+def test_closing_a_group_ends_its_sandboxes_from_another_thread_and_no_others(tmp_path, kind):
+    task, settings, group = task_for(kind, tmp_path), settings_for(kind), SandboxGroup()
+    with environment_for(task, settings, group) as ours, environment_for(task, settings) as theirs:
+        with theirs.open() as other, ThreadPoolExecutor() as pool:
+            running = [pool.submit(ours.open().run, "sleep 600") for _ in range(2)]
+            group.close_all()
+            assert other.run("true").ok
+        assert [type(command.exception()) for command in running] == [SandboxError] * 2
 
 
 @pytest.mark.parametrize("kind", ENGINES)

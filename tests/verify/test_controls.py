@@ -11,6 +11,7 @@ from patchjudge.records.errors import Owner, SandboxError
 from patchjudge.records.verification import Outcome
 from patchjudge.sandbox import environment_for
 from patchjudge.sandbox.engine import Engine
+from patchjudge.sandbox.group import SandboxGroup
 from patchjudge.sandbox.host import HostEnvironment
 from patchjudge.sandbox.owner import own_label
 from patchjudge.verify import Verifier
@@ -140,9 +141,9 @@ def test_a_missing_image_is_the_infrastructures_fault(task):
 
 def test_another_environment_is_tried_when_the_controls_fail(task, monkeypatch):
     task, settings = task(doubles="[ x$WORKS = xyes ]"), settings_for("none", pass_env=("WORKS",))
-    first = HostEnvironment(task, settings)
+    first = HostEnvironment(task, settings, SandboxGroup())
     monkeypatch.setenv("WORKS", "yes")
-    second = HostEnvironment(task, settings)
+    second = HostEnvironment(task, settings, SandboxGroup())
     second.info = second.info.replace(digest="second")
     first.alternatives = lambda: iter([second])
     with Verifier(task, first, settings) as verifier:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from patchjudge.pipeline.scorers import Scorer
 from patchjudge.records.settings import Settings
+from patchjudge.sandbox.group import SandboxGroup
 
 if TYPE_CHECKING:
     from patchjudge.agents import Agent
@@ -24,6 +25,7 @@ class Crew:
     agent: "Agent | None" = None
     """None when this command may start no agent, or its model has said to stop."""
     stop: threading.Event = field(default_factory=threading.Event)
+    sandboxes: SandboxGroup = field(default_factory=SandboxGroup)
     fault: BaseException | None = None
     """Why `stop` was set."""
     capturing: set[int] = field(default_factory=set)

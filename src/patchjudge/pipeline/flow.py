@@ -13,7 +13,6 @@ from multiprocessing import TimeoutError as StillWorking
 from multiprocessing.pool import IMapIterator, ThreadPool
 from typing import Protocol
 
-from patchjudge import sandbox
 from patchjudge.judge.protocol import Judge
 from patchjudge.pipeline.crew import Crew
 from patchjudge.pipeline.desk import Desk
@@ -79,7 +78,7 @@ def _follow(finished: "IMapIterator[Twins]", crew: Crew, watcher: Watcher | None
     while True:
         try:
             if crew.stop.is_set() and not crew.capturing:
-                sandbox.kill_all()
+                crew.sandboxes.close_all()
             ids = finished.next(timeout=0.2)
             if watcher and not crew.stop.is_set():
                 watcher.advance(ids)
@@ -89,6 +88,6 @@ def _follow(finished: "IMapIterator[Twins]", crew: Crew, watcher: Watcher | None
             return
         except BaseException as fault:
             if crew.stop.is_set():
-                sandbox.kill_all()
+                crew.sandboxes.close_all()
                 raise
             crew.halt(fault)

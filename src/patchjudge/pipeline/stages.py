@@ -58,7 +58,7 @@ class Stages:
             if self._environment is None:
                 try:
                     self._environment = self._prepared.enter_context(
-                        sandbox.environment_for(self._task, self._crew.settings)
+                        sandbox.environment_for(self._task, self._crew.settings, self._crew.sandboxes)
                     )
                 except TaskError as error:
                     self._environment = error

@@ -1,5 +1,6 @@
 """The sandbox of every kind: one bash, kept open, behind whatever program isolates it."""
 
+import atexit
 import math
 import posixpath
 import re
@@ -16,6 +17,7 @@ from patchjudge.records.base import as_bytes
 from patchjudge.records.errors import LimitExceeded, SandboxError
 from patchjudge.records.settings import Settings
 from patchjudge.records.shell import Completed
+from patchjudge.sandbox.group import SandboxGroup
 from patchjudge.sandbox.limits import Watch, over_memory, over_processes
 from patchjudge.sandbox.link import Link
 from patchjudge.sandbox.protocol import Sandbox
@@ -30,8 +32,6 @@ _PATROL, _KILLING = 0.25, 20.0
 _LAST_WORDS = re.compile(r"limit reached: (\d)$")
 _REFUSED_MEMORY = re.compile(rb"MemoryError|Cannot allocate memory|bad_alloc|out of memory|File too large|size limit")
 _BOOT = 'IFS= read -r -d "" server && eval "$server"'
-
-_open: set["Channel"] = set()
 
 
 class Channel(Sandbox):
@@ -48,6 +48,7 @@ class Channel(Sandbox):
         self,
         argv: Sequence[str],
         settings: Settings,
+        group: SandboxGroup,
         *,
         workdir: str,
         scratch: str,
@@ -71,7 +72,9 @@ class Channel(Sandbox):
         """A limit that the sandbox is over, until its processes have been killed for it."""
         self._ended_by_limit = False
         self._link = Link([*argv, "-c", _BOOT, "patchjudge-channel"], env, files)
-        _open.add(self)
+        self._group = group
+        group.add(self)
+        atexit.register(self.close)
         limits = Path(__file__).with_name("limits.bash").read_text() if watch else ""
         places = f"workdir={shlex.quote(workdir)} scratch={shlex.quote(scratch)}"
         greeting = f'{places}\nmkdir -p -- "$scratch" || exit\n{limits}\n{setup}\n'
@@ -174,10 +177,11 @@ class Channel(Sandbox):
 
     def _end(self) -> str:
         self._closed = True
-        self._over.set()
-        if self not in _open:
+        if self._over.is_set():
             return ""
-        _open.remove(self)
+        self._over.set()
+        self._group.discard(self)
+        atexit.unregister(self.close)
         well, complaints = self._link.end(at_once=self._ended_by_limit)
         self._ended(well)
         return complaints
@@ -300,12 +304,3 @@ def _noted(output: bytes, note: str) -> bytes:
 
 def exports(variables: Mapping[str, str]) -> str:
     return "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in variables.items())
-
-
-def kill_all() -> None:
-    """Close this process's sandboxes at once. Any thread may call this."""
-    closers = [threading.Thread(target=channel.close) for channel in _open.copy()]
-    for closer in closers:
-        closer.start()
-    for closer in closers:
-        closer.join()

@@ -13,6 +13,7 @@ from patchjudge.records.shell import SandboxKind
 from patchjudge.records.task import Task
 from patchjudge.sandbox.container import ContainerEnvironment, image_of
 from patchjudge.sandbox.engine import ENGINES, Engine
+from patchjudge.sandbox.group import SandboxGroup
 from patchjudge.sandbox.host import HostEnvironment
 from patchjudge.sandbox.protocol import Environment
 
@@ -25,23 +26,23 @@ _CHOICES = (
 )
 
 
-def _native(task: Task, settings: Settings) -> Environment:
+def _native(task: Task, settings: Settings, group: SandboxGroup) -> Environment:
     from patchjudge.sandbox.native import NativeEnvironment
 
-    return NativeEnvironment(task, settings)
+    return NativeEnvironment(task, settings, group)
 
 
-_KINDS: dict[SandboxKind, Callable[[Task, Settings], Environment]] = {
-    "docker": lambda task, settings: ContainerEnvironment(Engine("docker"), task, settings),
-    "podman": lambda task, settings: ContainerEnvironment(Engine("podman"), task, settings),
+_KINDS: dict[SandboxKind, Callable[[Task, Settings, SandboxGroup], Environment]] = {
+    "docker": lambda task, settings, group: ContainerEnvironment(Engine("docker"), task, settings, group),
+    "podman": lambda task, settings, group: ContainerEnvironment(Engine("podman"), task, settings, group),
     "native": _native,
     "none": HostEnvironment,
 }
 
 
-def environment_for(task: Task, settings: Settings) -> Environment:
-    """Pulls or builds what is missing. Raises TaskError, InputError or SandboxError."""
-    return _KINDS[_kind(task, settings)](task, settings)
+def environment_for(task: Task, settings: Settings, group: SandboxGroup | None = None) -> Environment:
+    """Pulls or builds what is missing. Its sandboxes join `group`. Raises TaskError, InputError or SandboxError."""
+    return _KINDS[_kind(task, settings)](task, settings, group or SandboxGroup())
 
 
 def preflight(tasks: Iterable[Task], settings: Settings) -> None:

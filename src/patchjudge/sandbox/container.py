@@ -17,6 +17,7 @@ from patchjudge.records.task import Task
 from patchjudge.sandbox.channel import Channel, exports
 from patchjudge.sandbox.clones import base_repository
 from patchjudge.sandbox.engine import Engine
+from patchjudge.sandbox.group import SandboxGroup
 from patchjudge.sandbox.limits import ContainerWatch
 from patchjudge.sandbox.owner import own_label
 from patchjudge.sandbox.protocol import Environment, Sandbox
@@ -33,8 +34,8 @@ _PRINT_VARIABLES = "unset PWD OLDPWD SHLVL HOSTNAME; export -p"
 class ContainerEnvironment(Environment):
     """An official task's image is used as it is. For any other task, the repository is put in once."""
 
-    def __init__(self, engine: Engine, task: Task, settings: Settings) -> None:
-        self._engine, self._task, self._settings = engine, task, settings
+    def __init__(self, engine: Engine, task: Task, settings: Settings, group: SandboxGroup) -> None:
+        self._engine, self._task, self._settings, self._group = engine, task, settings, group
         name = image_of(task, settings)
         self._image = engine.image_id(name)
         self._official = bool(task.eval_script and task.image)
@@ -119,6 +120,7 @@ class ContainerEnvironment(Environment):
         return Channel(
             argv,
             settings,
+            self._group,
             workdir=WORKDIR,
             scratch=SCRATCH,
             writable=["/"],

@@ -13,6 +13,7 @@ from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import remove
 from patchjudge.sandbox.channel import Channel
 from patchjudge.sandbox.clones import base_repository, checkout
+from patchjudge.sandbox.group import SandboxGroup
 from patchjudge.sandbox.owner import own_folder
 from patchjudge.sandbox.protocol import Environment, Sandbox
 from patchjudge.sandbox.variables import import_from, passed_on
@@ -26,8 +27,8 @@ _TOOLING = (
 
 
 class HostEnvironment(Environment):
-    def __init__(self, task: Task, settings: Settings) -> None:
-        self._task, self._settings = task, settings
+    def __init__(self, task: Task, settings: Settings, group: SandboxGroup) -> None:
+        self._task, self._settings, self._group = task, settings, group
         self._base = base_repository(task, settings)
         tooling = {name: os.environ[name] for name in _TOOLING if name in os.environ}
         self._variables = tooling | {"PYTHONUSERBASE": site.getuserbase()} | passed_on(settings)
@@ -50,6 +51,7 @@ class HostEnvironment(Environment):
         return Channel(
             ["bash"],
             self._settings,
+            self._group,
             workdir=str(root / "repo"),
             scratch=str(root / "scratch"),
             writable=[str(root / name) for name in ("repo", "home", "tmp")],

@@ -20,6 +20,7 @@ from patchjudge.sandbox import clones
 from patchjudge.sandbox.bubblewrap import TEMPORARY, WORKDIR, BuildError, can_overlay, obstacle
 from patchjudge.sandbox.cache import cache_root, remove
 from patchjudge.sandbox.channel import Channel
+from patchjudge.sandbox.group import SandboxGroup
 from patchjudge.sandbox.limits import NativeWatch
 from patchjudge.sandbox.native_host import with_programs
 from patchjudge.sandbox.native_tree import prepare
@@ -35,10 +36,12 @@ _SCRATCH = "/var/patchjudge"
 class NativeEnvironment(Environment):
     """The first of `ladder` that can be built. The rest are its alternatives."""
 
-    def __init__(self, task: Task, settings: Settings, ladder: Sequence[Candidate] | None = None) -> None:
+    def __init__(
+        self, task: Task, settings: Settings, group: SandboxGroup, ladder: Sequence[Candidate] | None = None
+    ) -> None:
         if problem := obstacle():
             raise SandboxError(problem)
-        self._task, self._settings = task, settings
+        self._task, self._settings, self._group = task, settings, group
         base = clones.base_repository(task, settings)
         self._rest = list(ladder or candidates(task, settings, clones.committed(base)))
         failures: list[str] = []
@@ -70,7 +73,7 @@ class NativeEnvironment(Environment):
         seen, latest = {self.info.digest}, self
         while latest._rest:
             try:
-                latest = NativeEnvironment(self._task, self._settings, latest._rest)
+                latest = NativeEnvironment(self._task, self._settings, self._group, latest._rest)
             except TaskError:
                 return
             if latest.info.digest not in seen:
@@ -111,6 +114,7 @@ class NativeEnvironment(Environment):
                     Channel,
                     walls.argv("bash", info=info.fileno()),
                     settings,
+                    self._group,
                     workdir=WORKDIR,
                     scratch=_SCRATCH,
                     writable=[*private, *TEMPORARY],

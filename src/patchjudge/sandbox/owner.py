@@ -9,7 +9,6 @@ from pathlib import Path
 
 from patchjudge.records.errors import SandboxError
 from patchjudge.sandbox.cache import remove
-from patchjudge.sandbox.channel import kill_all
 from patchjudge.sandbox.engine import ENGINES, Engine
 
 _PREFIX = "patchjudge-owner-"
@@ -57,7 +56,6 @@ def _label(folder: Path) -> str:
 
 def _leave() -> None:
     if folder := _folders.pop(os.getpid(), None):
-        kill_all()
         _clear(folder)
 
 

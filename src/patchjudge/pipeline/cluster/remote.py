@@ -55,7 +55,7 @@ def dismiss(line: str, *, stop: bool) -> None:
     if crew := _crews.get(line) if stop else _crews.pop(line, None):
         crew.stop.set()
         if stop and not crew.capturing:
-            sandbox.kill_all()
+            crew.sandboxes.close_all()
 
 
 def _crew(orders: Orders) -> Crew:
