@@ -19,6 +19,7 @@ from patchjudge.records.run import Result
 from patchjudge.records.score import Score
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
+from patchjudge.store.results import CacheKey, SpecialKey
 
 if TYPE_CHECKING:
     from patchjudge.agents import Workspace
@@ -112,7 +113,8 @@ class Stages:
             try:
                 self._test_once(id, patch)
             except Exception as error:
-                self._save(id, "unprepared", Verification(outcome=Outcome.ERROR, failure=_failure(error)))
+                failed = Verification(outcome=Outcome.ERROR, failure=_failure(error))
+                self._save(id, SpecialKey.TESTS_NOT_PREPARED, failed)
 
     def _test_once(self, id: AttemptId, patch: Blob) -> None:
         from patchjudge.verify import Verifier
@@ -139,7 +141,7 @@ class Stages:
         patch = attempt.patch.read()
         return patch if attempt.environment else copies.for_copy(self._task, self._crew.settings, patch)
 
-    def _save(self, id: AttemptId, key: str, verification: Verification) -> None:
+    def _save(self, id: AttemptId, key: CacheKey, verification: Verification) -> None:
         # A stop kills the sandboxes, so what comes back after one may be the stop's doing and not the patch's.
         if not self._crew.stop.is_set():
             self._desk.save_verification(id, key, verification)
