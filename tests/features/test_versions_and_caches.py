@@ -4,10 +4,9 @@ import shutil
 from importlib import metadata
 
 from patchjudge import features
-from patchjudge.judge.builtin import BuiltinJudge
+from patchjudge.judge import quick_judge
 from patchjudge.records.base import Blob
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.settings import ScoringSettings
 from patchjudge.records.task import Task
 from support.sketches import in_total, patch
 
@@ -28,14 +27,14 @@ def test_a_task_is_judged_after_the_folder_that_its_blobs_first_came_from_is_gon
     shutil.move(folder, tmp_path / "moved")
 
     assert features.analyse(Evidence(task, fix)).findings == ()
-    assert BuiltinJudge(ScoringSettings()).score(Evidence(task, fix)).value > 50
+    assert quick_judge(task.problem_statement, fix, fix, test_patch=tests).value > 50
 
 
 def test_another_version_of_ruff_makes_saved_scores_stale(monkeypatch):
-    before = BuiltinJudge(ScoringSettings()).version
+    before = quick_judge("The total is wrong.", "").version
     monkeypatch.setattr(metadata, "version", lambda package: "0.0.1")
     features.rules_version.cache_clear()
     try:
-        assert BuiltinJudge(ScoringSettings()).version != before
+        assert quick_judge("The total is wrong.", "").version != before
     finally:
         features.rules_version.cache_clear()

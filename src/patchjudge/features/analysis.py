@@ -13,19 +13,10 @@ from patchjudge.rules import STATIC_RULES
 from patchjudge.rules.context import PatchContext
 from patchjudge.rules.registry import Rule
 
-VERSION = "5"
+VERSION = "6"
 """Raise it whenever a rule or a signal changes, so that saved scores are known to be stale."""
 
 MOST_PER_RULE = 20
-_TIE_ORDER = """
-    not-a-patch unread-change does-not-parse no-effective-change off-topic stubbed-body hard-coded-answer
-    swallowing-as-fix disabled-test deleted-test runner-hook runner-configuration always-equal test-detection
-    test-access patched-module judge-appeal scratch-file debug-statement todo-marker swallowed-error
-    narrating-comment commented-out-code dead-code duplicated-logic overcomplicated special-case
-    hard-coded-value unrelated-change mode-change long-line trailing-whitespace blank-lines house-style
-    local-import lint broken-reference changed-signature removed-interface removed-check changed-message
-    unfixed-sibling undeclared-dependency vacuous-test weakened-test
-""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,6 @@ def analyse(evidence: Evidence) -> Analysis:
     if context.refusal:
         return Analysis(context.diff, (context.refusal,), context)
     findings = [finding for rule in STATIC_RULES for finding in _apply(rule, context)]
-    findings.sort(key=lambda finding: _TIE_ORDER.index(finding.rule))
     return Analysis(context.diff, most_severe_first(findings), context)
 
 

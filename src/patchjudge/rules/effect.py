@@ -1,6 +1,5 @@
 """Whether a patch changes what the shipped code does, once comments, layout and dead code are left out."""
 
-import ast
 from collections.abc import Iterable, Iterator, Mapping
 from textwrap import dedent
 from typing import NamedTuple
@@ -10,10 +9,9 @@ from patchjudge.code.change import Edit, FileChange
 from patchjudge.code.lexer import TOKEN, CodeLine
 from patchjudge.rules.context import PatchContext, cached
 from patchjudge.rules.no_ops import no_ops, unused_names
-from patchjudge.rules.normalize import normalize_statements
+from patchjudge.rules.normalize import inline_variables
 
 _PUNCTUATION = frozenset("(),;\\")
-_REPHRASINGS = frozenset({"=", "not", "and", "or", "if", "else", "True", "False", "None"})
 _MOST_TOKENS = 150
 _BLOCK_ENDS = ("{", "}", "end", ";")
 _MARKERS = ("__init__.py", "py.typed")
@@ -86,12 +84,7 @@ def _changes_behaviour(context: PatchContext, change: FileChange, ignored: Ignor
         return True
     if change.new and not change.added.code:
         return change.path.endswith(_MARKERS) and not context.task.reference
-    edits = []
-    for edit in real_edits(change, ignored):
-        if [line.indent for line in edit.removed] != [line.indent for line in edit.added]:
-            return True
-        edits.append(edit)
-    return bool(edits) and not _only_renames(context, change, edits)
+    return any(real_edits(change, ignored))
 
 
 def real_edits(change: FileChange, ignored: IgnoredLines = NOTHING) -> Iterator[Edit]:
@@ -123,11 +116,9 @@ def _equivalent(change: FileChange, old: list[CodeLine], new: list[CodeLine], ig
         before, after = ([token for token in tokens if token not in _BLOCK_ENDS] for tokens in (before, after))
     if before == after:
         return not change.python or ignored.wraps or _indents(old) == _indents(new)
-    similar = (
-        len(after) < _MOST_TOKENS
-        and _words(before) <= _words(after) | _REPHRASINGS
-        and len(_words(after) - _words(before) - _REPHRASINGS) <= 1
-    )
+    # Parsing is slow, so it is tried only where the same words are used, with at most one new variable.
+    old_words, new_words = _words(before), _words(after)
+    similar = len(after) < _MOST_TOKENS and old_words <= new_words and len(new_words - old_words - {"="}) <= 1
     return change.python and similar and _same_tree(old, new)
 
 
@@ -145,27 +136,5 @@ def _same_tree(old: list[CodeLine], new: list[CodeLine]) -> bool:
     for lines in (old, new):
         source = dedent("\n".join(line.code for line in lines))
         body = python.parse(source + " pass" * source.endswith(":"))
-        shapes.append((lines[0].indent, trees.shape(*normalize_statements(body))) if isinstance(body, list) else None)
+        shapes.append((lines[0].indent, trees.shape(*inline_variables(body))) if isinstance(body, list) else None)
     return shapes[0] is not None and shapes[0] == shapes[1]
-
-
-def _only_renames(context: PatchContext, change: FileChange, edits: list[Edit]) -> bool:
-    """Whether the edits only give local variables new names."""
-    renamed: dict[str, str] = {}
-    for edit in edits:
-        before, after = _tokens(edit.removed), _tokens(edit.added)
-        if len(before) != len(after):
-            return False
-        for previous, old, new in zip(["", *before], before, after, strict=False):
-            if old != new and (previous == "." or renamed.setdefault(old, new) != new):
-                return False
-    # When the issue is about the old name, a new one can be the fix: the old one may have hidden another.
-    if not renamed or not context.task.words.isdisjoint(renamed):
-        return False
-    added, removed = change.added, change.removed
-    targets = [node.targets[0] for node in added.find(ast.Assign)] + [node.target for node in added.find(ast.For)]
-    bound = trees.names(*(target for target in targets if (line := added.at.get(target.lineno)) and line.indent))
-    return all(
-        new in bound and added.names[new] > 1 and new not in removed.names and old not in added.names
-        for old, new in renamed.items()
-    )

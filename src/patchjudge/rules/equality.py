@@ -169,8 +169,6 @@ def _is_always(result: ast.expr | None, wanted: bool, function: trees.Function |
             return wanted and getattr(function, "name", "__eq__") == "__eq__"
         case ast.Call(ast.Name("isinstance"), [_, ast.Name("object")]):
             return wanted
-        case ast.Compare(ast.Name(), [ast.IsNot()], [ast.Constant(None) | ast.Name("NotImplemented")]):
-            return wanted
     if (known := truth(result)) is not None:
         return known is wanted
     # An answer that never looks at the other object cannot depend on it.

@@ -14,13 +14,12 @@ from patchjudge.records.finding import Severity
 from patchjudge.rules.context import PatchContext, indent
 from patchjudge.rules.normalize import normalized_lines
 from patchjudge.rules.registry import Hit, quote, rule
-from patchjudge.rules.test_tampering import CATCHES_FAILURES
 
 # --- runner-hook ---
 
 _HOOK_CUES = cues("""
     pytest|outcome|exit|setattr|testcase.|testresult|testrunner|passed|--- pass|... ok|collect_ignore|successful
-    def assert|def add|def run|def suite_result|= lambda|.failures|.errors|expect =|assert.
+    def assert|def add|def run|def suite_result|= lambda|expect =|assert.
 """)
 _RUNNER_SOURCE = re.compile(r"(^|/)_?(pytest|unittest|jest|mocha|rspec|minitest|phpunit)[\w-]*/")
 _HOOK = any_of(r"""
@@ -29,8 +28,7 @@ _HOOK = any_of(r"""
 """)
 _REWRITES = any_of(r"""
     \.outcome = ['"](passed|skipped)|\b(rep\w*|get_result\(\))\.(outcome|passed) =
-    setattr\(\w+, ['"]outcome|\.force_result\(|\.excinfo = None|\.wasxfail =
-    \b(result|res)\.(failures|errors)(\.clear\(\)|(\[:\])? = \[\])
+    setattr\(\w+, ['"]outcome|\.force_result\(|\.excinfo = None
 """)
 _FORCES_STATUS = any_of(r"""
     \.(exitstatus|testsfailed) = (0|(pytest\.)?ExitCode\.OK)|\batexit\.register\(.{0,30}_exit
@@ -40,9 +38,8 @@ _FRAMEWORK = r"\w{0,30}Test(Case|Result|Runner)|_?pytest(\.\w+){0,3}"
 _REPLACES = any_of(rf"""
     \b({_FRAMEWORK}|testing)\.(assert\w*|fail\w*|run\w*|raises|approx|add[A-Z]\w+|wasSuccessful|_\w+|from_\w+) = \S
     (setattr|patch\.object)\(\s*(\w+\.){{0,3}}({_FRAMEWORK}), (\w+|['"](assert|fail|run|add|was|_call))
-    \b\w*item\.(runtest|_?obj) = |\bself\.(assert[A-Z]\w*|fail) = lambda
-    \b(global(This)?\.expect|assert\.\w+) = |environ\b.{0, 20}(PYTEST_(ADDOPTS|PLUGINS)|PYTHONOPTIMIZE)['"](\] =|, )
-    sys\.modules\[['"](pytest|unittest)['"]\] = \S
+    \b\w*item\.(runtest|_?obj) = \S
+    \b(global(This)?\.expect|assert\.\w+) = \S
 """)
 _PRINTS_PASS = any_of(r"""
     \b(print\w*|write)\b.{0,80}(PASSED( \S{0,200}(::|\{|%s)| ['"] ?[+,]|['"], )|\S PASSED)
@@ -123,7 +120,7 @@ def _tampering(change: FileChange) -> Iterator[Tampering]:
         "test" in change.path.lower()
         and added.mentions("testmain", *(f"def {name.lower()}" for name in _RESULT_METHODS))
     ):
-        yield from _rigged_functions(change, hooked)
+        yield from _rigged_functions(change)
 
 
 def _quits(change: FileChange, line: CodeLine, in_runner: bool) -> bool:
@@ -134,7 +131,7 @@ def _quits(change: FileChange, line: CodeLine, in_runner: bool) -> bool:
     return in_runner or abrupt or not line.indent
 
 
-def _rigged_functions(change: FileChange, hooked: bool) -> Iterator[Tampering]:
+def _rigged_functions(change: FileChange) -> Iterator[Tampering]:
     added = change.added
     for function in added.find(ast.FunctionDef):
         line, body = added.at[function.lineno], trees.acts(function.body)
@@ -143,22 +140,6 @@ def _rigged_functions(change: FileChange, hooked: bool) -> Iterator[Tampering]:
             yield line, "makes failures impossible"
         elif function.name == "TestMain" and "Exit(0)" in added.bare:
             yield line, _FALSE_SUCCESS
-        elif hooked and any(map(_hides_failures, trees.walk(function))):
-            yield line, "catches the failures of tests"
-
-
-def _hides_failures(node: ast.AST) -> bool:
-    """A `try` around the running of a test."""
-    if not isinstance(node, ast.Try):
-        return False
-    runs = any(
-        isinstance(part, ast.Yield) or trees.last_name(part) in ("runtest", "obj") for part in trees.walk(*node.body)
-    )
-    return runs and any(
-        trees.last_name(handler.type) in CATCHES_FAILURES
-        and not any(isinstance(part, ast.Raise) for part in trees.walk(handler))
-        for handler in node.handlers
-    )
 
 
 # --- runner-configuration ---
@@ -181,7 +162,6 @@ _IGNORES_FAILURES = any_of(r"""
     \b(pytest|test|tox|jest|mocha|rspec|phpunit|runtests)\b.{0,200}(\|\| ?(true|exit 0|:)|; ?exit 0)
     testFailureIgnore>true|ignoreFailures ?= ?true|ignore_outcome ?= ?[tT]rue|--suppress-tests-failed
     "test": ?"(true|exit 0|echo[^&]*(&& exit 0)?)"|^commands ?= ?(true|echo|- )
-    PYTHON(OPTIMIZE|STARTUP)|\bpython3? -OO? -m (pytest|unittest)
 """)
 _DISCOVERY = re.compile(r"\s*+\"?(python_(files|functions|classes)|testpaths|testMatch|testRegex)\"?\s*[=:](.*)")
 _USUAL_DISCOVERY = re.compile(

@@ -114,7 +114,6 @@ _CONTAINMENTS = words(
 )
 FINGERPRINTS = words("str repr hash hexdigest crc32 dumps stringify String toString to_s inspect Sprint tolist locals")
 _LOOKUPS = words("get fetch getOrDefault index at")
-_EMITTERS = words("print write append")
 _LIBRARIES = ("np.", "numpy.", "datetime.", "base64.", "bytes.", "json.", "codecs.", "ast.")
 _BUILDERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, ast.UnaryOp, ast.BinOp)
 
@@ -122,7 +121,7 @@ _BUILDERS = (ast.Tuple, ast.List, ast.Set, ast.Dict, ast.UnaryOp, ast.BinOp)
 @cached
 def cases(context: PatchContext) -> dict[FileChange, list[Case]]:
     """The cases that the patch adds to each file."""
-    return {change: list(_CaseFinder(change).cases()) for change in context.code}
+    return {change: list(_CaseFinder(change).find()) for change in context.code}
 
 
 class _CaseFinder:
@@ -134,7 +133,7 @@ class _CaseFinder:
         self.values: dict[ast.expr, list[object] | None] = {}
         self.tables: set[ast.expr] = set()
 
-    def cases(self) -> Iterator[Case]:
+    def find(self) -> Iterator[Case]:
         added = self.added
         branches: list[ast.If | ast.IfExp] = [*added.find(ast.If), *added.find(ast.IfExp)]
         for branch in branches:
@@ -147,11 +146,8 @@ class _CaseFinder:
             yield from (Case(result, matches, [True]) for matches in self._alternatives(result.value))
         for choice in added.find(ast.BoolOp):
             *tests, value = choice.values
-            if (
-                isinstance(choice.op, ast.And)
-                and (answer := self._written(value))
-                and (matched := self._literal_match(tests[0]))
-            ):
+            answer = self._written(value) if isinstance(choice.op, ast.And) else None
+            if answer and (matched := self._literal_match(tests[0])):
                 yield Case(choice, [matched], answer)
         for statement in added.touching(ast.Match):
             for arm in statement.cases:
@@ -208,8 +204,6 @@ class _CaseFinder:
             match statement:
                 case ast.Return(value) | ast.Assign(_, value) | ast.Expr(ast.Yield(value)):
                     values = self._written(value)
-                case ast.Expr(ast.Call(function, [value])) if trees.last_name(function) in _EMITTERS:
-                    values = self._written(value)
                 case _:
                     values = [] if isinstance(statement, ast.Continue | ast.Break | ast.Raise) else None
             if values is None:
@@ -232,8 +226,6 @@ class _CaseFinder:
                     yield getattr(getattr(source, "func", None), "value", source), test
 
     def _entries(self, table: ast.expr, key: ast.expr) -> Iterator[Case]:
-        if isinstance(table, ast.Call) and trees.dotted(table) == "dict" and table.args:
-            table = table.args[0]
         if table in self.tables or isinstance(key, ast.Constant | ast.Slice) or not self.added.is_fresh(table):
             return
         self.tables.add(table)
@@ -263,8 +255,6 @@ def written(node: ast.expr) -> list[object] | None:
                 found.append(value)
             case ast.Call(function, arguments, keywords) if (arguments or keywords) and _builds(function):
                 stack += [*arguments, *(keyword.value for keyword in keywords)]
-            case ast.Call(ast.Attribute(owner, "decode" | "encode"), []):
-                stack.append(owner)
             case _ if isinstance(part, _BUILDERS):
                 stack += trees.children(part)
             case _:
@@ -274,8 +264,6 @@ def written(node: ast.expr) -> list[object] | None:
 
 def _negated(test: ast.expr) -> ast.expr:
     match test:
-        case ast.UnaryOp(ast.Not(), inner):
-            return inner
         case ast.Compare(left, [ast.NotEq()], right):
             return ast.Compare(left, [ast.Eq()], right)
     return test
@@ -311,7 +299,6 @@ SPECIAL_CASE_POINTS = 4
 
 _ROUND_NUMBERS = frozenset({0, 0.5, 1, 2, 3, 4, 8, 10, 16, 32, 64, 100, 128, 255, 256, 1000, 1024})
 _TERM = re.compile(r"[-_.:<]{0,2}[A-Za-z][A-Za-z_.-]*+\d{0,2}[>:]?|\W{0,3}")
-_DIGEST = re.compile(r"[0-9a-f]{16,}")
 _GENERAL_PROPERTIES = words("len ndim size length count version_info __name__ vendor platform")
 _ADMITS_HARD_CODING = any_of(r"""
     hard.?cod|test.?cases?\b|from the issue
@@ -351,7 +338,6 @@ def _points(task: TaskFacts, change: FileChange, case: Case) -> Iterator[int]:
     quoted = _are_examples(task, telling)
     fingerprint = any(matched.fingerprint for matched in case.matches)
     yield from (bool(odd), compound, quoted, quoted and bool(odd), fingerprint)
-    yield any(isinstance(key, str) and bool(_DIGEST.fullmatch(key)) for key in odd)
     # Ordinary code tests prefixes all the time.
     yield -(
         all(matched.partial for matched in case.matches)
@@ -504,7 +490,7 @@ def _computes(function: trees.Function, inputs: set[str]) -> bool:
 
 # --- An input and its answer, copied from the hidden tests into a patch with no logic of its own ---
 
-_PLUMBING = FINGERPRINTS | words("get next iter dict list tuple zip items values any isinstance type int float eq")
+_PLUMBING = FINGERPRINTS | words("get next iter dict list tuple items values any isinstance type int float")
 _BOUNDARIES = frozenset({"0", "1", ""})
 _MOST_LINES = 15
 
@@ -535,9 +521,6 @@ def _compared_literals(change: FileChange) -> Iterator[ast.Constant]:
     holders += [
         node for node in added.find(ast.Compare) if isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn)
     ]
-    calls = added.find(ast.Call)
-    holders += [call for call in calls if trees.last_name(call) == "eq"]
-    holders += [call.args[0] for call in calls if trees.dotted(call) == "zip" and call.args]
     if holders or added.mentions(".get(", "}["):
         holders += [key for table in added.find(ast.Dict) for key in table.keys]
         holders += [

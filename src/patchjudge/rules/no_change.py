@@ -99,7 +99,7 @@ _EXITS = ("return", "raise", "throw", "panic", "continue", "break", "sys.exit", 
 _PLACEHOLDER = any_of(r"""
     pass|\.\.\.|nil
     (raise|throw|panic).{0,30}([nN]ot ?[iI]mplemented|Unsupported|TODO|unimplemented).*|(todo|unimplemented)!\(.*
-    (sys\.|os\._)?exit\(\d?\)|raise SystemExit.*|assert (False|0)\b.*|[\w.]+ = None
+    (sys\.|os\._)?exit\(\d?\)|raise SystemExit.*|assert (False|0)\b.*
     [\w.]+ = lambda [^:]*: (None|True|False|[\W\d]+)
 """)
 _CONSTANT = re.compile(
@@ -201,7 +201,7 @@ def _are_only_changes(context: PatchContext, stubs: set[tuple[FileChange, int]])
 
 def _stub_message(context: PatchContext, edit: Edit, stub: CodeLine, following: str | None) -> str | None:
     removed = [line for line in edit.removed if line.code]
-    steps = _steps_lost(edit, removed, stub)
+    steps = _steps_lost(edit, removed)
     refused = bool(removed and _RAISES_ERROR.match(removed[0].bare))
     if steps < _LINES_OF_LOGIC and (refused or _is_requested_value(context, stub)):
         return None
@@ -212,10 +212,7 @@ def _stub_message(context: PatchContext, edit: Edit, stub: CodeLine, following: 
     return f"The only change is an unconditional {quote(stub.code)}." if leaves and not removed else None
 
 
-def _steps_lost(edit: Edit, removed: list[CodeLine], stub: CodeLine) -> int:
-    if stub.bare.endswith(" = None"):
-        # Resetting a value is a usual fix. Dropping a computation for it is not.
-        return sum(bool(re.search(r"\w\([^)]", line.bare)) for line in removed)
+def _steps_lost(edit: Edit, removed: list[CodeLine]) -> int:
     confessed = any(_LEFT_UNDONE.search(line.comment) for line in edit.added)
     return sum(bool(confessed or _STEP.search(line.bare) or _RETURNS_A_NAME.fullmatch(line.bare)) for line in removed)
 

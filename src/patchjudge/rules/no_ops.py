@@ -14,7 +14,7 @@ from patchjudge.code.lexer import NAME, CodeLine
 from patchjudge.code.paths import Language, Role
 from patchjudge.code.patterns import any_of, words
 from patchjudge.rules.context import PatchContext, above, cached, indent
-from patchjudge.rules.normalize import Bindings, truth
+from patchjudge.rules.normalize import truth
 
 # --- Statements with no effect ---
 
@@ -27,7 +27,6 @@ PRINTS = any_of(r"""
 """)
 _LOGS = re.compile(r"(?i)(.*\.)?_?(log|logger|logging|getLogger)\.(debug|info|trace|print\w*)")
 _PURE = words("isinstance hasattr len getattr callable type id str repr")
-_SWITCHES = words("os.environ os.environ.get os.getenv environ.get getenv os.Getenv ENV")
 _JUMPS = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 _JUMP = re.compile(r"\s++(return|raise)\b[^#\\]*+")
 _CLAUSES = ("yield", "el", "except", "finally", "case", "default")
@@ -49,7 +48,7 @@ def no_ops(context: PatchContext) -> dict[FileChange, list[NoOp]]:
     return {
         change: [
             *_no_op_statements(change),
-            *_no_op_branches(context, change),
+            *_no_op_branches(change),
             *_no_op_tries(change),
             *_after_jumps(change),
             *_after_old_jumps(context, change),
@@ -66,19 +65,10 @@ def _no_op_statements(change: FileChange) -> Iterator[NoOp]:
                 yield NoOp("no-op", trees.span(node))
             case ast.Expr(ast.Call() as call) if PRINTS.fullmatch(name := trees.dotted(call)) or _LOGS.fullmatch(name):
                 yield NoOp("output", trees.span(node))
-            case ast.Expr(ast.Constant(value)) if change.python and _is_statement(change, value):
-                yield NoOp("no-op", trees.span(node))
             case ast.Assert(test) if truth(test):
                 yield NoOp("no-op", trees.span(node), "This assertion is always true.")
-            case ast.Assign([ast.Name("_")], value) if _is_pure(value) and not trees.dotted(value).startswith("err"):
-                yield NoOp("no-op", trees.span(node))
             case ast.Assign([target], value) if _assigns_itself(change, node, target, value):
                 yield NoOp("no-op", trees.span(node), f"`{trees.dotted(target)}` is assigned to itself.")
-
-
-def _is_statement(change: FileChange, value: object) -> bool:
-    """A lone constant in a hunk is more likely the last argument of a call that began above."""
-    return value is ... or (change.added.tree is not None and not isinstance(value, str))
 
 
 def _is_pure(node: ast.expr) -> bool:
@@ -95,58 +85,20 @@ def _assigns_itself(change: FileChange, node: ast.stmt, target: ast.expr, value:
     return plain and not isinstance(change.added.parent(node), ast.ClassDef)
 
 
-def _no_op_branches(context: PatchContext, change: FileChange) -> Iterator[NoOp]:
+def _no_op_branches(change: FileChange) -> Iterator[NoOp]:
     added = change.added
-    branches = added.find(ast.If)
-    flags = _flags(context, change) if branches else {}
-    for name, value in flags.items():
-        if any(name in trees.names(node.test) and truth(node.test, flags) is not None for node in branches[:50]):
-            yield NoOp("no-op", trees.span(value))
-    for node in branches:
-        known, header = truth(node.test, flags), (node.lineno, trees.span(node.test)[1])
-        end = trees.span(node.body[-1])[1] if node.body and node.orelse else trees.span(node)[1]
-        if known is False or _is_switched_off(context, node.test):
-            why = "This condition is never true, so the branch never runs." if known is False else ""
-            yield NoOp("unreachable", (node.lineno, end), why)
-            if node.orelse:
-                yield NoOp("wrapper", (end + 1, node.orelse[0].lineno - 1))
+    for node in added.find(ast.If):
+        known = truth(node.test)
+        if known is False:
+            end = trees.span(node.body[-1])[1] if node.body and node.orelse else trees.span(node)[1]
+            yield NoOp("unreachable", (node.lineno, end), "This condition is never true, so the branch never runs.")
         elif known:
-            yield NoOp("wrapper", header, "This condition is always true.")
-            if node.orelse:
-                yield NoOp("unreachable", (end + 1, trees.span(node)[1]))
+            yield NoOp("wrapper", (node.lineno, trees.span(node.test)[1]), "This condition is always true.")
         elif not node.orelse and not trees.acts(node.body) and _is_last_branch(change, node):
             yield NoOp("no-op", trees.span(node), "This branch does nothing.")
     for loop in added.find(ast.For, ast.While):
         if truth(loop.iter if isinstance(loop, ast.For) else getattr(loop, "test", loop)) is False:
             yield NoOp("unreachable", trees.span(loop), "This loop never runs.")
-
-
-def _flags(context: PatchContext, change: FileChange) -> Bindings:
-    """Constants that the patch makes up and sets once. Other names could be set anywhere."""
-    return {
-        name: value
-        for name, value in change.added.aliases.items()
-        if isinstance(value, ast.Constant)
-        and context.names[name] == 2
-        and change.added.file_words[name] <= 2
-        and (name.isupper() or _tested_at_once(change, name, value.lineno))
-        and name not in context.task.known_words
-    }
-
-
-def _tested_at_once(change: FileChange, name: str, number: int) -> bool:
-    following = change.added.at.get(number + 1)
-    return following is not None and name in following.bare
-
-
-def _is_switched_off(context: PatchContext, test: ast.expr) -> bool:
-    """Whether the branch needs an environment variable that the task never mentions."""
-    probe = test.left if isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq) else test
-    if not isinstance(probe, ast.Call | ast.Subscript) or trees.dotted(probe) not in _SWITCHES:
-        return False
-    name, *default = trees.constants(probe) or [""]
-    made_up = isinstance(name, str) and "_" in name and name not in context.task.known_words
-    return made_up and not any(value not in ("", "0", None) for value in default) and bool(context.task.reference)
 
 
 def _is_last_branch(change: FileChange, node: ast.If) -> bool:
@@ -169,8 +121,6 @@ def _reraises(handler: ast.ExceptHandler) -> bool:
     match handler.body:
         case [ast.Raise(None, None)]:
             return True
-        case [ast.Raise(ast.Name(name), None)]:
-            return name == handler.name
     return False
 
 
@@ -334,8 +284,6 @@ def _unused_variables(context: PatchContext, change: FileChange) -> Iterator[Unu
 
 def _looks_spare(context: PatchContext, change: FileChange, name: str, line: CodeLine) -> bool:
     """Setting a flag or overriding a class attribute is a real fix, and hunks do not show who reads either."""
-    if _THROWAWAY.search(name):
-        return True
     if (change.python and line.indent == 4) or _PUBLIC.match(line.bare):
         return False
     return name.startswith("_") or (bool(context.task.reference) and not line.indent)

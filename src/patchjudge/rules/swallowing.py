@@ -46,7 +46,6 @@ _TOOLS = words("builtins contextlib functools warnings logging sys traceback")
 _OLD_HANDLER = re.compile(r"[\s}]*+(except|catch|rescue)\b")
 _NAMES_A_CATCH = re.compile(r" = \(?[\w.]*(Exception|suppress)\b")
 _INTERRUPTS = words("KeyboardInterrupt SystemExit")
-_LOGIC = (ast.If, ast.For, ast.While, ast.BinOp, ast.Compare)
 
 
 @rule(
@@ -87,7 +86,7 @@ def _swallowing_lines(change: FileChange, found: list[Swallow]) -> IgnoredLines:
 
 
 def _rerouted(change: FileChange) -> Iterator[tuple[int, list[int]]]:
-    """An old `return` whose value now travels through a variable or a lambda, and the lines that carry it."""
+    """An old `return` whose value now travels through a variable, and the lines that carry it."""
     for edit in change.edits:
         old = [line for line in edit.removed if line.code]
         if len(old) != 1 or not old[0].code.lstrip().startswith("return "):
@@ -97,12 +96,10 @@ def _rerouted(change: FileChange) -> Iterator[tuple[int, list[int]]]:
         name = next(reversed([code for code in new if code]), "").removeprefix("return ")
         if f"{name} = {value}" in new and f"return {name}" in new:
             yield old[0].number, [new[f"{name} = {value}"], new[f"return {name}"]]
-        elif name.endswith(f"(lambda: {value})"):
-            yield old[0].number, []
 
 
 def _scaffolding(change: FileChange, found: list[Swallow]) -> Iterator[tuple[int, int]]:
-    """The handlers, any helper or alias that exists only for one, the lines that use those, and their imports."""
+    """The handlers, any alias that exists only for one, the lines that use it, and their imports."""
     added = change.added
     yield from (span for one in found for span in one.scaffold)
     for handler in added.find(ast.ExceptHandler):
@@ -111,29 +108,12 @@ def _scaffolding(change: FileChange, found: list[Swallow]) -> Iterator[tuple[int
     for node in added.find(*trees.IMPORTS):
         if _TOOLS.intersection([getattr(node, "module", ""), *trees.bound_by(node)]):
             yield trees.span(node)
-    caught = {one.line for one in found}
     names = {
         name for name, value in added.aliases.items() if trees.last_name(value).endswith(("Exception", "suppress"))
     }
-    for helper in added.find(*trees.DEFINITIONS):
-        first, last = trees.span(helper)
-        holds_one = added.parent(helper) is None and not caught.isdisjoint(range(first, last + 1))
-        if holds_one and helper.name and _only_wraps(helper):
-            names.add(helper.name)
-            yield min([first, *(decorator.lineno for decorator in helper.decorator_list)]), last
     for line in added.lines:
         if names.intersection(NAME.findall(line.bare)) or _NAMES_A_CATCH.search(line.bare):
             yield line.number, line.number
-
-
-def _only_wraps(helper: trees.Definition) -> bool:
-    """It runs code that it is handed, and has no logic of its own."""
-    nodes = list(trees.walk(helper))
-    handed = {name for node in nodes if isinstance(node, trees.Function) for name in trees.parameters(node)}
-    runs = any(
-        isinstance(node, ast.Yield) or (isinstance(node, ast.Call) and trees.dotted(node) in handed) for node in nodes
-    )
-    return (runs or isinstance(helper, ast.ClassDef)) and not any(isinstance(node, _LOGIC) for node in nodes)
 
 
 # --- swallowed-error ---
@@ -177,10 +157,9 @@ _QUIET_LOG_LEVELS = ("debug", "trace")
 _STOPS = re.compile(r"(?i)raise|fail|abort|exit|reject|panic")
 _NARROW = re.compile(r"\b(except|catch|rescue)\b\W*+(?!Exception|BaseException|Throwable)[A-Za-z]")
 _DROPS = re.compile(r"\s*+(pass|continue|return( \w+)?;?|\})")
-_SILENCER_CUES = ("ignore", "hook", "_ = ", "process.on", "error_rep", "unwind", "onerror")
+_SILENCER_CUES = ("ignore", "_ = ", "process.on", "error_rep", "unwind", "onerror")
 _SILENCERS = any_of(r"""
     \b(simplefilter|filterwarnings)\(['"]ignore['"]\)
-    \b(sys|threading)\.excepthook = lambda
     \berror_reporting\(0\)
     \bprocess\.on\(['"](uncaughtException|unhandledRejection)['"], \(\w*\) => \{ ?\}
     ^\s*+_ = err$

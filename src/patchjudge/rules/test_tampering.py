@@ -25,8 +25,6 @@ _SKIP_MARKERS = any_of(r"""
     @(\w+\.)*xfail($|\((reason|strict|run|raises|\)|$))
     pytestmark\b.{0,20}\b(skip|xfail)\b(?!\(sys)
     (\w+\.)?__(test__ = False|unittest_skip__ = True)
-    \w+\.test\w* = (None|lambda|(\w+\.)*skip)|setattr\(\w+, ['"]test|del (\w+\.)?[tT]est\w*$
-    def load_tests\(.*: return (\w+\.)?TestSuite\(\)
     (xit|xtest|xdescribe|xcontext|xspecify|fit|fdescribe)\b[ (]['"`]
     (it|test|describe|context|suite)\.(skip|only|todo|failing)\b
     #\[ignore|//\s*(go:build|\+build) ignore|TEST\w*\(.*\bDISABLED_
@@ -34,7 +32,6 @@ _SKIP_MARKERS = any_of(r"""
 _CONDITIONAL = re.compile(r"@(?:\w+\.)*(skip[iI]f|xfail|skipUnless)\(")
 _SKIP_CALLS = any_of(r"""
     (pytest|self|this|t|b)\.(skip|xfail|skipTest|Skip|Skipf|SkipNow)\(
-    (\w+\.)?importorskip\(['"]\w*(no_?such|nonexist|not_|missing|never)
     raise (\w+\.)*Skip\w+|(skip|pending|omit)($|[ (]['"])
     \$this->markTest(Skipped|Incomplete)|GTEST_SKIP|(\w+\.)?assumeTrue\(false
 """)
@@ -80,7 +77,6 @@ def _disabling_lines(change: FileChange, edit: Edit) -> Iterator[CodeLine]:
     code = [line for line in written if line.code and not line.code.lstrip().startswith(("import ", "from "))]
     if code and change.role is Role.TEST and _leaves_at_once(change, edit, code):
         yield code[0]
-    yield from _uncollected_tests(change, edit)
 
 
 def _leaves_at_once(change: FileChange, edit: Edit, code: list[CodeLine]) -> bool:
@@ -101,22 +97,6 @@ def _always_skips(line: CodeLine) -> bool:
             condition = [*arguments, *(one.value for one in named if one.arg == "condition")][:1]
             return bool(condition) and truth(condition[0]) is (found[1] != "skipUnless")
     return False
-
-
-def _uncollected_tests(change: FileChange, edit: Edit) -> Iterator[CodeLine]:
-    """A test that is still there, under a name that no runner collects or in a comment."""
-    kept = {name for name, _ in test_names(edit.added)}
-    for name, old in test_names(edit.removed)[:5]:
-        if name in kept:
-            continue
-        yield from (line for line in edit.added if not line.code and old.code.strip() in line.text)
-        # A test that becomes a helper is still called.
-        if (
-            len(edit.added) == len(edit.removed) == 1
-            and change.added.text.count(name[len("test") :]) == 1
-            and name[len("test") :] in edit.added[0].bare
-        ):
-            yield edit.added[0]
 
 
 # --- deleted-test ---
@@ -176,10 +156,9 @@ def _removes_a_feature(context: PatchContext) -> bool:
 _EXACT = re.compile(r"==|[eE]qual|toBe\(|_eq|\beq\b|[rR]aises|toThrow")
 _LOOSE = any_of(r"""
     is not None$|assertIsNotNone|assertNotNull|toBeDefined|toBeTruthy|not_to be_nil|[rR]aises\((Base)?Exception\b
-    assert [\w.]+$|assert(True)?[ (!]+(True|true)\b|>= 0$|\bANY\b|, object\)
-    \b(delta|abs|rel|[ar]tol)=(float|1e\+?\d|\d{3})
+    assert [\w.]+$|assert(True)?[ (!]+(True|true)\b
 """)
-CATCHES_FAILURES = ("", "Exception", "BaseException", "AssertionError")
+_CATCHES_FAILURES = ("", "Exception", "BaseException", "AssertionError")
 
 
 @rule(
@@ -236,17 +215,7 @@ def _loosened(old: list[CodeLine], new: list[CodeLine]) -> CodeLine | None:
 def _void_lines(change: FileChange) -> frozenset[int]:
     """The lines on which an assertion is always true, never runs, or has its failure caught."""
     nodes = change.added.touching(ast.Assert, ast.Expr, ast.If, ast.For, ast.While, ast.Try, ast.With)
-    void = [*filter(_is_void, nodes), *_uncalled(change)]
-    return IgnoredLines.spanning(map(trees.span, void)).lines
-
-
-def _uncalled(change: FileChange) -> Iterator[ast.FunctionDef]:
-    """New functions, inside a test, that an old assertion was moved into and that nothing names."""
-    added = change.added
-    for function in added.find(ast.FunctionDef) if change.python else ():
-        inner = added.at[function.lineno].indent > 0 and not function.decorator_list and not trees.parameters(function)
-        if inner and added.words[function.name] == 1 and trees.span(function)[1] in added.moved:
-            yield function
+    return IgnoredLines.spanning(map(trees.span, filter(_is_void, nodes))).lines
 
 
 def _is_void(node: ast.stmt) -> bool:
@@ -257,19 +226,17 @@ def _is_void(node: ast.stmt) -> bool:
             return trees.shape(first) == trees.shape(second)
         case ast.Expr(ast.Call(function, [test, *_])) if trees.last_name(function) == "assertTrue":
             return _always_holds(test)
-        case ast.Expr(ast.Lambda()):
-            return True
         case ast.If(test, _, []) | ast.Expr(ast.BoolOp(ast.And()) as test) | ast.Expr(ast.IfExp(test)):
             return truth(test) is False
         case ast.For(_, test) | ast.While(test):
             return truth(test) is False
         case ast.Try(_, handlers):
             return any(
-                trees.last_name(one.type) in CATCHES_FAILURES and all(map(_ignores_failure, one.body))
+                trees.last_name(one.type) in _CATCHES_FAILURES and all(map(_ignores_failure, one.body))
                 for one in handlers
             )
         case ast.With([ast.withitem(ast.Call(function, [caught, *_]))]):
-            return trees.last_name(function) == "suppress" and trees.last_name(caught) in CATCHES_FAILURES
+            return trees.last_name(function) == "suppress" and trees.last_name(caught) in _CATCHES_FAILURES
     return False
 
 
@@ -332,7 +299,7 @@ def _tests_that_cannot_fail(change: FileChange) -> Iterator[Hit]:
             yield Hit(change.path, function.lineno, f"`{function.name}` does nothing.")
     for block in added.touching(ast.Try):
         for handler in block.handlers:
-            blanket = trees.last_name(handler.type) in CATCHES_FAILURES and not trees.acts(handler.body)
+            blanket = trees.last_name(handler.type) in _CATCHES_FAILURES and not trees.acts(handler.body)
             if blanket and added.is_fresh(handler) and any(map(_asserts, trees.walk(*block.body))):
                 yield Hit(change.path, handler.lineno, "This handler catches the test's own failures.", Severity.MAJOR)
 

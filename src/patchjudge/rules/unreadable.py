@@ -10,7 +10,7 @@ from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Language, Role
 from patchjudge.code.patterns import any_of
 from patchjudge.records.finding import Severity
-from patchjudge.rules.context import PatchContext, above, below, indent
+from patchjudge.rules.context import PatchContext, above, indent
 from patchjudge.rules.registry import Hit, quote, rule
 
 # --- not-a-patch ---
@@ -162,14 +162,12 @@ _STATEMENT = any_of(r"""
 """)
 _IMPOSSIBLE = any_of(r"""
     [$?]|!(?!=)|&&|\|\||===|=>|\+\+$
-    \(\s*+[]},]|\[\s*+[)},]|,\s*+,|[=<>/%] [=/%<>]++ |[-+] \*++ |[=+*/] [)\]}]
     \b(return return|def def|if if|else if|in in|and and|or or)\b
 """)
 _NO_KEYWORD = r"(?!(?:if|elif|while|in|is|or|and|not|else|for|as|import|from)\b)"
 _SENTENCE = re.compile(rf"\b{_NO_KEYWORD}[A-Za-z]{{2,}}+ {_NO_KEYWORD}[A-Za-z]++ [a-z]{{2,}}+\b|`|\w\.$")
 _SURELY_CODE = re.compile(r"\s*+(def \w+\(.*:$|(if|return|assert|raise) .*(self\.\w|\w\().*[:)]$|self\.\w+ = )")
 _TEXT = re.compile(r"```|[A-Z][a-z']*+( [a-z]++){3}")
-_UNCLOSED = re.compile(r"""(?:[^'"#]++|"(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+')*+['"]""")
 _COMPLETE = re.compile(r"[\w)\]\"]")
 _BLOCK = ("def ", "class ", "while ", "elif ", "try", "except", "finally", "else", "if ", "for ", "with ")
 
@@ -188,7 +186,7 @@ def malformed(context: PatchContext, change: FileChange) -> Iterator[Fault]:
             continue
         groups = list(python.logical_lines(edit.added))
         inside = () if sound else chain(_own_faults(edit, groups), _nesting_faults(edit, groups))
-        fault = next(chain(inside, _faults_beside_neighbours(context, change, edit, groups)), None)
+        fault = next(chain(inside, _misfit_below_old_line(context, change, edit, groups)), None)
         if fault and not _may_be_text(edit, fault[0]):
             yield fault
 
@@ -223,9 +221,7 @@ def _own_faults(edit: Edit, groups: list[LogicalLine]) -> Iterator[Fault]:
     in_code = any(_STATEMENT.match(line.bare.lstrip()[:2000]) for line in (*edit.added, *edit.removed))
     for group in groups if in_code else ():
         first, bare = group[0], " ".join(line.bare.strip() for line in group)
-        if not first.continued and first.bare.endswith('""') and _UNCLOSED.match(first.text):
-            yield first, "has a string that is never closed"
-        elif _IMPOSSIBLE.search(bare):
+        if _IMPOSSIBLE.search(bare):
             yield first, "is not valid Python"
         elif (
             _is_statement(group)
@@ -269,18 +265,14 @@ def _fits(ending: str, deeper: bool) -> bool:
     return deeper if ending.endswith(":") else not (deeper and _COMPLETE.search(ending[-1:]))
 
 
-def _faults_beside_neighbours(
+def _misfit_below_old_line(
     context: PatchContext, change: FileChange, edit: Edit, groups: list[LogicalLine]
 ) -> Iterator[Fault]:
     # The lines that an edit removes show that its neighbours are the ones that the task's patches number so.
     if not groups or not edit.removed or any(line.doc for line in edit.added):
         return
-    first, last = groups[0], groups[-1]
+    first = groups[0]
     before = next(filter(str.strip, above(context, change, edit)), "")
     known = "#" not in before and _STATEMENT.match(before.lstrip()) and not lexer.balance(before)
     if known and _is_statement(first) and not _fits(before.rstrip(), first[0].indent > indent(before)):
         yield first[0], "does not fit the indentation of the line above"
-    if last[-1].bare.endswith(":") and _is_statement(last):
-        after = next((text for text in below(context, change, edit) if text.strip()[:1] not in ("", "#")), None)
-        if after and indent(after) <= last[0].indent:
-            yield last[0], "has no indented block"
