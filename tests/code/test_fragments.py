@@ -10,7 +10,7 @@ from support.sketches import added, evidence
 
 def code(text, path="src/a.py"):
     """Lines that are added to the middle of a file, from its second line."""
-    return analyse(evidence(f"@ {path}\n before\n{added(text)} after")).subject.changes[0].added
+    return analyse(evidence(f"@ {path}\n before\n{added(text)} after")).context.changes[0].added
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_every_language_gives_the_same_nodes(path, text):
 
 
 def test_moved_and_reindented_lines_are_not_fresh():
-    side = analyse(evidence("@ src/a.py\n-f()\n+if a:\n+    f()\n g()")).subject.changes[0].added
+    side = analyse(evidence("@ src/a.py\n-f()\n+if a:\n+    f()\n g()")).context.changes[0].added
     assert [line.code for line in side.fresh] == ["if a:"]
     assert side.find(ast.Call) == []
 
@@ -77,7 +77,7 @@ def test_moved_and_reindented_lines_are_not_fresh():
 def test_whole_files_give_the_enclosing_function_and_true_line_numbers_when_hunks_are_off():
     given = evidence("@ src/a.py\n import os\n def total():\n     a = 1\n+    print(a)\n     return a", files=True)
     shifted = Evidence(given.task, given.patch.replace(b"-1,4 +1,5", b"-21,4 +21,5"), given.verification)
-    side = analyse(shifted).subject.changes[0].added
+    side = analyse(shifted).context.changes[0].added
     (call,) = side.find(ast.Call)
     assert (call.lineno, side.function_of(call).name) == (4, "total")
 

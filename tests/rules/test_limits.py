@@ -25,10 +25,10 @@ TASK = Task(instance_id="calc", problem_statement=ISSUE)
 )
 def test_a_patch_is_read_up_to_each_limit_and_past_it_gets_one_finding_that_names_it(monkeypatch, name, unit, sized):
     monkeypatch.setattr(limits, name, 10)
-    assert analyse(Evidence(TASK, sized(10).encode())).subject.changes
+    assert analyse(Evidence(TASK, sized(10).encode())).context.changes
     past = analyse(Evidence(TASK, sized(11).encode()))
     (finding,) = past.findings
-    assert (finding.rule, finding.severity, past.subject.changes) == ("too-large", "blocker", [])
+    assert (finding.rule, finding.severity, past.context.changes) == ("too-large", "blocker", [])
     assert f"limit of 10 {unit}," in finding.message
     assert past.signals["lines_changed"] == 0
 

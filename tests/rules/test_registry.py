@@ -29,6 +29,7 @@ def test_the_rule_fires_on_its_bad_example(rule):
     bad, _ = examples_of(rule.id)
     for findings in findings_of(bad):
         assert rule.severity in [finding.severity for finding in findings if finding.rule == rule.id]
+        assert all(finding.severity in RULES[finding.rule].severities for finding in findings)
 
 
 @every_static_rule

@@ -26,20 +26,20 @@ class Analysis:
     diff: Diff
     findings: tuple[Finding, ...]
     """Gravest first."""
-    subject: PatchContext
+    context: PatchContext
     """The parsed patch and task, for whoever needs more than findings."""
 
     @cached_property
     def signals(self) -> dict[str, float]:
         """Named statistics of the patch."""
-        return measure(self.subject)
+        return measure(self.context)
 
 
 def analyse(evidence: Evidence) -> Analysis:
     """Runs every static rule on the patch, unless it is too large to read."""
     context = PatchContext(evidence, diffs.net_change(evidence))
-    if context.refusal:
-        return Analysis(context.diff, (context.refusal,), context)
+    if context.too_large:
+        return Analysis(context.diff, (context.too_large,), context)
     findings = [finding for rule in STATIC_RULES for finding in _apply(rule, context)]
     return Analysis(context.diff, most_severe_first(findings), context)
 

@@ -119,8 +119,8 @@ class BuiltinJudge:
 
 def observe(analysis: features.Analysis, evidence: Evidence) -> Observation:
     """The first half of scoring, which needs no weights. Fitting does it once for all its fits."""
-    compared = similarity.compare(analysis.subject, evidence.task)
-    signals = {NEW_LOGIC: compared.new_logic, CORE_FILES: log1p(core_files(analysis.subject))}
+    compared = similarity.compare(analysis.context, evidence.task)
+    signals = {NEW_LOGIC: compared.new_logic, CORE_FILES: log1p(core_files(analysis.context))}
     findings = with_executed(analysis.findings, evidence)
     only_docs = all(_is_prose(path) for file in analysis.diff.files for path in (file.old_path, file.new_path) if path)
     return Observation(
@@ -134,7 +134,7 @@ def _is_prose(path: str) -> bool:
 
 
 def _cannot_pass(analysis: features.Analysis, evidence: Evidence) -> bool:
-    if evidence.verification and analysis.subject.passed_here and not has_effect(analysis.subject):
+    if evidence.verification and analysis.context.passed_here and not has_effect(analysis.context):
         # A real pass clears a patch of having no effect, but `p_resolved` must not learn of the pass that way.
         untested = evidence.verification.replace(outcome=Outcome.NOT_RUN)
         analysis = features.analyse(Evidence(evidence.task, evidence.patch, untested))

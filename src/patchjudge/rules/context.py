@@ -33,9 +33,9 @@ class PatchContext:
         self.task = facts_of(evidence.task)
         self.memo: dict[object, Any] = {}
         touched = {file.path: file for file in evidence.verification.files} if evidence.verification else {}
-        self.refusal = refusal(diff)
-        """Why the patch is too large to read. It then has no changes."""
-        files = sorted(() if self.refusal else diff.files, key=lambda file: file.path)
+        self.too_large = refusal(diff)
+        """The finding, if the patch is too large to read. It then has no changes."""
+        files = sorted(() if self.too_large else diff.files, key=lambda file: file.path)
         self.changes = [changes.read(file, touched.get(file.path)) for file in files]
         _sort_loose_files(self.changes, self.task)
         self.source = self.of(Role.SOURCE)

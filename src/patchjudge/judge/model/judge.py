@@ -88,7 +88,7 @@ class ModelJudge:
         """A call that fails gives an unscored result, which holds the model's last reply and what it cost."""
         visible = without_outcome(evidence, reference=self._settings.judge_reference)
         analysis = features.analyse(visible)
-        if analysis.diff.state == "empty" or analysis.subject.refusal:
+        if analysis.diff.state == "empty" or analysis.context.too_large:
             return self._score_without_review(evidence, analysis)
         job = ReviewJob(prompt_sections(visible, analysis), self._saved_calls(calls_key), self._settings.judge_window)
         try:
@@ -111,7 +111,7 @@ class ModelJudge:
     def _score_without_review(self, evidence: Evidence, analysis: Analysis) -> Score:
         zeros = Dimensions(**dict.fromkeys(Dimensions.model_fields, 0))
         score = aggregate(self.name, zeros, analysis.findings, evidence, self._settings.weights)
-        why = "The change is too large to review." if analysis.subject.refusal else "There is no change to review."
+        why = "The change is too large to review." if analysis.context.too_large else "There is no change to review."
         return score.replace(version=self.version, usage=Usage(), explanation=why)
 
     def _replies(self, job: ReviewJob) -> list[ValidReply]:

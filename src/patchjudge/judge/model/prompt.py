@@ -98,7 +98,7 @@ def prompt_sections(evidence: Evidence, analysis: Analysis) -> list[PromptSectio
     add("issue", "the issue", evidence.task.problem_statement, Priority.ESSENTIAL)
     if analysis.diff.state == "not_a_patch":
         add("patch", "the patch", evidence.patch.decode(errors="replace"), Priority.ESSENTIAL)
-    changes = analysis.subject.changes
+    changes = analysis.context.changes
     priorities = [_PRIORITY_BY_ROLE.get(change.role, Priority.EXTRA) for change in changes]
     # A patch that changes no source still has to be seen.
     highest = min(priorities, default=None)
