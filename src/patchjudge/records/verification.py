@@ -18,6 +18,8 @@ PROJECT_FILES = (
 
 
 class Outcome(StrEnum):
+    """How the testing of a patch ended."""
+
     PASSED = "passed"
     FAILED = "failed"
     TAMPERED = "tampered"
@@ -33,13 +35,15 @@ class Outcome(StrEnum):
 
 
 class TouchedFile(Record):
+    """A file before and after a patch. None means that it does not exist on that side."""
+
     path: str
     before: Blob | None
     after: Blob | None
 
 
 class Tally(Record):
-    """One list of target tests."""
+    """How one list of target tests fared: the number that passed, and the ids of those that did not."""
 
     passed: int = 0
     failed: tuple[str, ...] = ()
@@ -61,7 +65,7 @@ class Results(Record):
     implied: tuple[str, ...] = ()
     """Target ids that the log does not hold, and that pass by SWE-bench's rule."""
     witnessed: dict[str, int] = Field(default_factory=dict)
-    """For each watched test function, how often it ran to its end with working assertions."""
+    """For each test function that the witness watched, how often it ran to its end with working assertions."""
     aliases: dict[str, str] = Field(default_factory=dict)
     """The functions of tests that go by their docstring."""
     reasons: dict[str, str] = Field(default_factory=dict)
@@ -71,9 +75,9 @@ class Results(Record):
     steps: dict[str, Status] = Field(default_factory=dict)
     """How each part of a test command ended."""
     steered: bool = False
-    """The runner ran just the tests that we chose, and failing tests alone did not fail its step."""
+    """Our plugin was loaded: it ran the tests that we chose, and failing tests did not fail its step."""
     cut_short: bool = False
-    """The runner says that it stopped before the last test."""
+    """The test framework says that it stopped before the last test."""
     unbuilt: bool = False
     """Compiled sources were changed and could not be built, so what ran may be the old code."""
     flaky: tuple[str, ...] = ()
@@ -94,6 +98,8 @@ class Check(Record):
 
 
 class Verification(Record):
+    """The result of applying one patch and running its task's tests, with the evidence for it."""
+
     outcome: Outcome
     swebench_resolved: bool | None = None
     published: bool = False
@@ -116,4 +122,5 @@ class Verification(Record):
 
     @classmethod
     def given(cls, resolved: bool) -> "Verification":
+        """A verification for an outcome that was published, and not tested here."""
         return cls(outcome=Outcome.PASSED if resolved else Outcome.FAILED, swebench_resolved=resolved, published=True)

@@ -1,10 +1,4 @@
-"""The two ways to run a task's tests: an official eval script, and a user's own command.
-
-What is put around a test command, so that all of its tests run and each of its parts is heard.
-
-Options cannot do it alone, since `-x` on a command line or in a script wins over them. So every Python of the command
-loads `sitecustomize.txt`, and the shell notes how each step ends.
-"""
+"""The two kinds of test command: an official eval script, and a user's own command."""
 
 import re
 import shlex
@@ -25,130 +19,6 @@ from patchjudge.verify.reports import read_junit
 _CUT_SHORT = re.compile(
     rb"^!+ (stopping after|Interrupted|KeyboardInterrupt|_pytest\.outcomes\.Exit|xdist\.)", re.MULTILINE
 )
-
-
-class Command(Protocol):
-    text: str
-    """What runs the tests."""
-    test_patch: bytes
-    installs_tests: bool
-    """It applies the test patch itself."""
-    system_setup: str
-    """Lines that an environment may run once, for all attempts."""
-
-    def run(
-        self,
-        shell: Shell,
-        changed: list[str],
-        timeout: float,
-        *,
-        set_up: bool,
-        env: Mapping[str, str] | None = None,
-        only: Collection[str] | None = None,
-    ) -> tuple[bytes, Results]:
-        """The log and the results. `changed` are the files that differ from the base, and `set_up` is as above.
-
-        A runner that can be steered leaves out the test functions that `only` does not name.
-        """
-
-
-def command_for(task: Task, info: EnvironmentInfo, *, as_written: bool, setup: Sequence[str] = ()) -> Command:
-    """`setup` are the user's commands that prepared the tree, and may have built something in it."""
-    if task.eval_script:
-        return OfficialCommand(task, task.eval_script, info.sandbox, as_written=as_written)
-    if task.test_command:
-        return OwnCommand(task, task.test_command, setup)
-    raise TaskError(f"{task.instance_id} has no `test_command` or `eval_script`; add one, or use --no-tests")
-
-
-class OfficialCommand(Command):
-    def __init__(self, task: Task, text: str, kind: SandboxKind, *, as_written: bool) -> None:
-        on_host = kind == "none"
-        self._task, self._whole_script, self._on_host = task, text, on_host
-        # A native sandbox's stand-in for this file costs nothing, and is what makes the install line work offline.
-        self._activation = "source /opt/miniconda3/bin/activate\n" if kind == "native" else ""
-        script = EvalScript.parse(text)
-        if on_host and script is None:
-            raise TaskError(f"{task.instance_id}: its eval script would change the host; use another --sandbox")
-        self._script = None if as_written and not on_host else script
-        self.text = script.variables + script.command if script else text
-        self.test_patch = as_bytes(script.test_patch) if script else _test_patch(task)
-        self.installs_tests = self._script is None
-        self.system_setup = self._script.system_setup if self._script and not on_host else ""
-
-    def run(
-        self,
-        shell: Shell,
-        changed: list[str],
-        timeout: float,
-        *,
-        set_up: bool,
-        env: Mapping[str, str] | None = None,
-        only: Collection[str] | None = None,
-    ) -> tuple[bytes, Results]:
-        wrapper = None if only is None else CommandWrapper(shell, only)
-        text, opening = self._whole_script, wrapper.opening if wrapper else ""
-        if self._script:
-            text = self._script.shortened(
-                changed, system_setup=not (set_up or self._on_host), install=not self._on_host
-            )
-            opening = self._activation + opening
-        compiled = rebuild.compiled(changed)
-        if compiled:
-            text = rebuild.watching_builds(shell, text, compiled)
-        path = f"{shell.scratch}/eval.sh"
-        shell.write(path, as_bytes(opening + with_exit_code(text)))
-        done = shell.run(f"exec bash {shlex.quote(path)}", timeout=timeout, env=env)
-        results = official.grade(self._task, done.output)
-        return _log(done), results.replace(
-            timed_out=done.timed_out,
-            resolved=results.resolved and not done.timed_out,
-            steered=wrapper is not None and wrapper.was_used(),
-            unbuilt=bool(compiled) and rebuild.script_failed(shell),
-        )
-
-
-class OwnCommand(Command):
-    installs_tests = False
-    system_setup = ""
-
-    def __init__(self, task: Task, command: str, setup: Sequence[str]) -> None:
-        self._folder, self._setup = task.folder, [in_folder(task.folder, line) for line in setup]
-        self.text, self.test_patch = command, _test_patch(task)
-        self._targets = (*task.fail_to_pass, *task.pass_to_pass)
-
-    def run(
-        self,
-        shell: Shell,
-        changed: list[str],
-        timeout: float,
-        *,
-        set_up: bool,
-        env: Mapping[str, str] | None = None,
-        only: Collection[str] | None = None,
-    ) -> tuple[bytes, Results]:
-        build = rebuild.Build.run(shell, rebuild.compiled(changed), self._setup, timeout)
-        wrapper = CommandWrapper(shell, only)
-        done = shell.run(in_folder(self._folder, wrapper.around(self.text)), timeout=timeout, env=env)
-        reports, steered = wrapper.reports(self.text)
-        return build.log + _log(done), read_junit(reports, self._targets).replace(
-            exit_code=done.exit_code,
-            timed_out=done.timed_out,
-            steps=wrapper.steps(done.exit_code),
-            steered=steered,
-            cut_short=bool(done.exit_code and _CUT_SHORT.search(done.output)),
-            unbuilt=build.left_stale(shell),
-        )
-
-
-def _test_patch(task: Task) -> bytes:
-    return task.test_patch.read() if task.test_patch else b""
-
-
-def _log(done: Completed) -> bytes:
-    notes = [f"{done.omitted} bytes were left out of the middle"] * bool(done.omitted) + ["timed out"] * done.timed_out
-    return done.output + "".join(f"\n[patchjudge: {note}]\n" for note in notes).encode()
-
 
 _MAX_REPORT_BYTES = 2**28
 # A script or a Makefile may replace PYTHONPATH, so stand-ins for the usual programs put the folder back in it.
@@ -186,8 +56,133 @@ _SETS_THE_PATH = re.compile(r"(?<![\w$])PYTHONPATH=(?=[^\s;])")
 _KEEPS_THE_PATH = "PYTHONPATH=$PATCHJUDGE_FOLDER:"
 
 
+class Command(Protocol):
+    """A task's test command, which can be run in a sandbox and gives results."""
+
+    text: str
+    """The shell lines that run the tests."""
+    test_patch: bytes
+    installs_tests: bool
+    """Whether it applies the test patch itself."""
+    system_setup: str
+    """Lines that an environment may run once, for all attempts."""
+
+    def run(
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
+    ) -> tuple[bytes, Results]:
+        """Run it, and return the log and the results.
+
+        `changed` are the files that differ from the base. `set_up` says that the sandbox has had `system_setup`. With
+        `only`, pytest and unittest leave out the test functions that it does not name.
+        """
+
+
+def command_for(task: Task, info: EnvironmentInfo, *, as_written: bool, setup: Sequence[str] = ()) -> Command:
+    """The task's test command. `setup` are the user's lines that prepared the tree, and may have built in it."""
+    if task.eval_script:
+        return OfficialCommand(task, task.eval_script, info.sandbox, as_written=as_written)
+    if task.test_command:
+        return OwnCommand(task, task.test_command, setup)
+    raise TaskError(f"{task.instance_id} has no `test_command` or `eval_script`; add one, or use --no-tests")
+
+
+class OfficialCommand(Command):
+    """A SWE-bench eval script, whose log is graded by SWE-bench's own parsers."""
+
+    def __init__(self, task: Task, text: str, kind: SandboxKind, *, as_written: bool) -> None:
+        on_host = kind == "none"
+        self._task, self._whole_script, self._on_host = task, text, on_host
+        # A native sandbox's stand-in for this file costs nothing, and is what makes the install line work offline.
+        self._activation = "source /opt/miniconda3/bin/activate\n" if kind == "native" else ""
+        script = EvalScript.parse(text)
+        if on_host and script is None:
+            raise TaskError(f"{task.instance_id}: its eval script would change the host; use another --sandbox")
+        self._script = None if as_written and not on_host else script
+        self.text = script.variables + script.command if script else text
+        self.test_patch = as_bytes(script.test_patch) if script else _test_patch(task)
+        self.installs_tests = self._script is None
+        self.system_setup = self._script.system_setup if self._script and not on_host else ""
+
+    def run(
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
+    ) -> tuple[bytes, Results]:
+        wrapper = None if only is None else CommandWrapper(shell, only)
+        text, opening = self._whole_script, wrapper.opening if wrapper else ""
+        if self._script:
+            in_sandbox = not self._on_host
+            text = self._script.shortened(changed, system_setup=in_sandbox and not set_up, install=in_sandbox)
+            opening = self._activation + opening
+        compiled = rebuild.compiled(changed)
+        if compiled:
+            text = rebuild.watching_builds(shell, text, compiled)
+        path = f"{shell.scratch}/eval.sh"
+        shell.write(path, as_bytes(opening + with_exit_code(text)))
+        done = shell.run(f"exec bash {shlex.quote(path)}", timeout=timeout, env=env)
+        results = official.grade(self._task, done.output)
+        return _log(done), results.replace(
+            timed_out=done.timed_out,
+            resolved=results.resolved and not done.timed_out,
+            steered=wrapper is not None and wrapper.plugin_was_used(),
+            unbuilt=bool(compiled) and rebuild.script_failed(shell),
+        )
+
+
+class OwnCommand(Command):
+    """A user's `test_command`, whose results come from JUnit XML and from the exit status of each step."""
+
+    installs_tests = False
+    system_setup = ""
+
+    def __init__(self, task: Task, command: str, setup: Sequence[str]) -> None:
+        self._folder, self._setup = task.folder, [in_folder(task.folder, line) for line in setup]
+        self.text, self.test_patch = command, _test_patch(task)
+        self._targets = (*task.fail_to_pass, *task.pass_to_pass)
+
+    def run(
+        self,
+        shell: Shell,
+        changed: list[str],
+        timeout: float,
+        *,
+        set_up: bool,
+        env: Mapping[str, str] | None = None,
+        only: Collection[str] | None = None,
+    ) -> tuple[bytes, Results]:
+        build = rebuild.Build.run(shell, rebuild.compiled(changed), self._setup, timeout)
+        wrapper = CommandWrapper(shell, only)
+        done = shell.run(in_folder(self._folder, wrapper.around(self.text)), timeout=timeout, env=env)
+        reports, all_from_plugin = wrapper.reports(self.text)
+        return build.log + _log(done), read_junit(reports, self._targets).replace(
+            exit_code=done.exit_code,
+            timed_out=done.timed_out,
+            steps=wrapper.steps(done.exit_code),
+            steered=all_from_plugin,
+            cut_short=bool(done.exit_code and _CUT_SHORT.search(done.output)),
+            unbuilt=build.left_stale(shell),
+        )
+
+
 class CommandWrapper:
-    """For one run in one sandbox. With `only`, pytest and unittest run just the functions of those tests."""
+    """Shell lines around one run of a test command, which make all tests run and record how each step ends.
+
+    Options cannot do that alone, since `-x` on a command line or in a script wins over them. So every Python of the
+    command loads our plugin for pytest and unittest, `sitecustomize.txt`. With `only`, the plugin runs just the
+    functions of those tests.
+    """
 
     def __init__(self, shell: Shell, only: Collection[str] | None) -> None:
         self._shell, self._folder = shell, f"{shell.scratch}/wrapper"
@@ -205,20 +200,35 @@ class CommandWrapper:
         return self.opening + _FOLLOW_STEPS + _SETS_THE_PATH.sub(_KEEPS_THE_PATH, command)
 
     def reports(self, command: str) -> tuple[list[bytes], bool]:
-        """The JUnit files that the run wrote, and whether all are from runners that were steered."""
+        """The JUnit files that the run wrote, and whether all of them came through our plugin."""
         named = " ".join(re.findall(r"(?<![\w.}])/[\w./-]+\.xml", command))
         found = self._shell.run(f"{self._variable}named='{named}'\n{_PRINT_REPORTS}", max_output=_MAX_REPORT_BYTES)
         files = [file.partition(b"\n") for file in found.output.split(b"\0")[:-1]]
-        return [report for _, _, report in files], bool(files) and all(b"/steered-" in path for path, _, _ in files)
+        all_from_plugin = bool(files) and all(b"/plugin-" in path for path, _, _ in files)
+        return [report for _, _, report in files], all_from_plugin
 
-    def was_used(self) -> bool:
+    def plugin_was_used(self) -> bool:
         return self._shell.read(f"{self._folder}/used") is not None
 
     def steps(self, exit_code: int) -> dict[str, Status]:
-        """Each command that the shell started. One that is a condition, as in `a || b`, cannot fail."""
+        """The status of each command that the shell started. A condition, as `a` in `a || b`, cannot fail."""
         text = (self._shell.read(f"{self._folder}/steps") or b"").decode(errors="replace")
         notes = [note.partition(" ") for note in text.replace(_KEEPS_THE_PATH, "PYTHONPATH=").split("\0")[1:-1]]
         failed = {command for status, _, command in notes if status == "failed"}
         if exit_code and notes:
             failed.add(notes[-1][2])
         return {f"the step `{command}`": "failed" if command in failed else "passed" for _, _, command in notes}
+
+
+def _test_patch(task: Task) -> bytes:
+    return task.test_patch.read() if task.test_patch else b""
+
+
+def _log(done: Completed) -> bytes:
+    """The command's output, with notes on what is missing from it."""
+    log = done.output
+    if done.omitted:
+        log += f"\n[patchjudge: {done.omitted} bytes were left out of the middle]\n".encode()
+    if done.timed_out:
+        log += b"\n[patchjudge: timed out]\n"
+    return log

@@ -1,4 +1,8 @@
-"""Runs of the reference and of the empty patch. They, and never a patch's own log, say whose fault a failure is."""
+"""Control runs: the task's tests on code that we trust, which is the reference patch and the empty patch.
+
+They show which tests a patch must pass, and whose fault a failure is. A patch's own log is never trusted for that. The
+control that patches are compared with, the baseline, is the reference, or the empty patch where there is none.
+"""
 
 import math
 import re
@@ -13,7 +17,7 @@ from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.verification import Outcome, Results, Verification
 from patchjudge.verify import rebuild
 from patchjudge.verify.graded_tests import reference_paths
-from patchjudge.verify.reruns import rerun_failures
+from patchjudge.verify.reruns import Failing, rerun_failures
 from patchjudge.verify.runner import TestFiles, TestRunner
 from patchjudge.verify.targets import (
     Targets,
@@ -26,9 +30,9 @@ from patchjudge.verify.targets import (
     with_status,
 )
 
-_NO_RUNNER = re.compile(rb"No module named '?(pytest|tox|nose2?)\b")
-_CANNOT_RUN = (126, 127, 137)
-_STILL_PASSABLE_SECONDS = 300
+_MISSING_FRAMEWORK = re.compile(rb"No module named '?(pytest|tox|nose2?)\b")
+_CANNOT_RUN_EXIT_CODES = (126, 127, 137)
+_RECENT_SECONDS = 300
 
 
 class EnvironmentChanged(SandboxError):
@@ -46,12 +50,12 @@ class CannotRebuild(SandboxError):
         super().__init__(
             f"{task}: the compiled code that the patch changes cannot be built again here, so it was not tested. "
             "Give the environment what the build needs with no network, or build in the test command. "
-            + _why_unbuilt(run)
+            + _first_build_error(run)
         )
 
 
 class ReferenceFails(TaskError):
-    """Its tests end, and not all of them pass."""
+    """The tests end with the reference patch, and not all of them pass."""
 
 
 class WitnessInterferes(TaskError):
@@ -63,23 +67,25 @@ class TestsCannotStart(SandboxError):
 
 
 class Controls:
-    """Each control is run when it is first needed, and saved. What fails in it is tried again in every command.
+    """The control runs of one task in one environment. Threads may share this.
 
-    Threads may share this."""
+    Each control is run when it is first needed, and saved. Its reruns are not saved, so what fails in it is tried again
+    by each new process.
+    """
 
     def __init__(self, runner: TestRunner, key: str, logs: Callable[[str], Log[Verification]]) -> None:
         self.runner, self._key, self._logs = runner, key, logs
         self._task = runner.task
         self._reference = runner.task.reference.read() if runner.task.reference else None
         # SWE-bench checked its references in its own images. Nobody has checked any other pair.
-        self._unchecked = not (runner.task.eval_script and runner.environment.info.image)
+        self._reference_unverified = not (runner.task.eval_script and runner.environment.info.image)
         self._lock = threading.RLock()
         self._runs: dict[str, Verification] = {}
         self._targets: Targets | None = None
         self._last_pass = -math.inf
 
     def start(self) -> None:
-        """Run the first controls. A patch waits for another thread's only if they set up the system."""
+        """Run the first controls. If another thread is running them, wait only if they set up the system."""
         if self._lock.acquire(blocking=bool(self.runner.command.system_setup)):
             try:
                 self.targets()
@@ -87,11 +93,11 @@ class Controls:
                 self._lock.release()
 
     def targets(self) -> Targets:
-        """Raises if the task cannot tell a fix from no change."""
+        """The tests that a patch must pass. Raises if the task cannot tell a fix from no change."""
         with self._lock:
             if self._targets is None:
                 targets = self._find_targets()
-                if self._unchecked:
+                if self._reference_unverified:
                     self._require_reference(targets)
                 expects_change = targets.fail_to_pass or has_hidden_tests(self._task)
                 if expects_change and targets.grade(self.empty()).outcome is Outcome.PASSED:
@@ -100,62 +106,76 @@ class Controls:
             return self._targets
 
     def empty(self) -> Verification:
-        return self._run("empty", b"", fill_caches=True)
+        """The run with no patch."""
+        return self._control("empty", b"", fill_caches=True)
 
     def reference(self) -> Verification | None:
-        return None if self._reference is None else self._run("reference", self._reference)
+        """The run with the reference patch, if the task has one."""
+        return None if self._reference is None else self._control("reference", self._reference)
 
     def run_again(self, only: Collection[str] | None = None) -> Verification:
-        """A new run of the reference, or else of the empty patch. A saved one cannot say how things stand now."""
+        """A new run of the baseline. A saved one cannot say how things stand now."""
         run = self.runner.run(self._reference or b"", only=only)
-        self._check_runner(run)
+        self._require_tests_start(run)
         return run
 
     def trusted(self) -> tuple[bytes, Results]:
-        """The best patch known to be honest, and what it gives. Raises if that is a reference which fails."""
+        """The baseline's patch and results. Raises if that is a reference which fails."""
         self._require_reference(self.targets())
         return self._reference or b"", results_of(self.reference() or self.empty())
 
     def saved_run_of(self, patch: bytes) -> Verification | None:
-        """The control run of this very patch, if it is one of theirs."""
+        """The control run of this patch, if it is the reference or empty."""
         if not patch.strip():
             return self.empty()
         return self.reference() if patch == self._reference else None
 
     def note_pass(self) -> None:
+        """Record that the reference or a patch has just passed, which shows that the environment still works."""
         self._last_pass = time.monotonic()
 
     def passed_recently(self) -> bool:
-        """The reference or a patch has just passed here. Raises if the reference never did."""
+        """Whether the reference or a patch has just passed here. Raises if the reference never did."""
         if not self._is_recent():
             self._require_reference(self.targets())
         return self._is_recent()
 
-    def _is_recent(self) -> bool:
-        return time.monotonic() - self._last_pass < _STILL_PASSABLE_SECONDS
-
     def flaky(self) -> set[str]:
-        """What has both failed and passed in the control that patches are held to."""
+        """The tests and steps that have both failed and passed in the baseline."""
         name = "empty" if self._reference is None else "reference"
         return set(results_of(self._runs[name]).flaky) if name in self._runs else set()
 
     def require_no_timeout(self) -> None:
-        """Return only if the tests end in time for the control."""
+        """Raise if the baseline times out too, since a timeout is then not the patch's fault."""
         if self._reference is None and results_of(self.empty()).timed_out:
             raise TaskError(f"{self._name}: its tests time out with no patch as well; raise `test_timeout`")
         if not self.passed_recently() and results_of(self.run_again()).timed_out:
             raise self.environment_changed("its tests now time out")
 
     def environment_changed(self, symptom: str) -> EnvironmentChanged:
+        """The error to raise when the baseline no longer behaves as it did."""
         side = "with no patch" if self._reference is None else "with the reference"
         return EnvironmentChanged(
             f"{self._name}: {symptom} {side}, unlike in an earlier run. Something around the tests has changed, "
             "such as the date or a cache. Mend that, then resume."
         )
 
+    def patch_broke_build(self, run: Verification) -> bool:
+        """Whether a failed build is the patch's fault. False if it is harmless; raises if no patch could be built."""
+        changed = [file.path for file in run.files]
+        control = self.runner.run(self._reference or b"", rebuilt=rebuild.compiled(changed), only=())
+        if not results_of(control).unbuilt and not rebuild.wants_a_package(changed, run.log):
+            return True
+        if (reference := self.reference()) and results_of(reference).unbuilt:
+            return False
+        raise CannotRebuild(self._name, run)
+
     @property
     def _name(self) -> str:
         return self._task.instance_id
+
+    def _is_recent(self) -> bool:
+        return time.monotonic() - self._last_pass < _RECENT_SECONDS
 
     def _find_targets(self) -> Targets:
         task = self._task
@@ -164,21 +184,21 @@ class Controls:
         if has_lists(task) and (reference := self.reference()):
             return Targets.listed(task, results_of(reference))
         empty = results_of(self.empty())
-        self._require_no_disturbance()
+        self._require_harmless_witness()
         if has_lists(task):
             if stale := [test for test in task.pass_to_pass if empty.statuses.get(test) == "failed"]:
                 raise TaskError(f"{self._name} does not reproduce here: {first_few(stale)} fails with no patch")
             return Targets.listed(task, empty)
         if reference := self.reference():
             return Targets.from_reference(empty, results_of(reference))
-        untouched = self._run("untouched", b"", tests="the base's") if has_hidden_tests(task) else self.empty()
+        untouched = self._control("untouched", b"", tests=TestFiles.BASE) if has_hidden_tests(task) else self.empty()
         return Targets.without_reference(empty, results_of(untouched))
 
-    def _require_no_disturbance(self) -> None:
-        """Where no listed test would show it, a failure of the witness's making could pass for an old one."""
+    def _require_harmless_witness(self) -> None:
+        """Raise if more passes without the witness. A failure that it causes would be taken for an old one."""
         watched = results_of(self.reference() or self.empty())
         if (watched.exit_code or with_status("failed", watched)) and watched.witnessed and not watched.timed_out:
-            plain = results_of(self._run("unwatched", self._reference or b"", tests="unwatched"))
+            plain = results_of(self._control("unwatched", self._reference or b"", tests=TestFiles.UNWATCHED))
             more_pass = len(with_status("passed", plain)) > len(with_status("passed", watched))
             if more_pass or (watched.exit_code and plain.exit_code == 0):
                 raise WitnessInterferes(self._name)
@@ -190,7 +210,10 @@ class Controls:
             fault = ReferenceFails if graded.outcome is Outcome.FAILED else TaskError
             raise fault(f"{self._name} does not reproduce here: {_why_it_fails(graded)}")
 
-    def _run(self, name: str, patch: bytes, *, fill_caches: bool = False, tests: TestFiles = "watched") -> Verification:
+    def _control(
+        self, name: str, patch: bytes, *, fill_caches: bool = False, tests: TestFiles = TestFiles.WATCHED
+    ) -> Verification:
+        """The control of that name, saved or new, with its failures rerun. The name is part of its key."""
         with self._lock:
             if name not in self._runs:
                 log = self._logs(digest(self._key, self.runner.environment.info.digest, self.runner.as_written, name))
@@ -199,7 +222,7 @@ class Controls:
                 if saved is None:
                     log.append(run)
                 again = partial(self.runner.run, patch, tests=tests)
-                run = rerun_failures(run, again, self._in_doubt(name, results_of(run)))
+                run = rerun_failures(run, again, self._failures_to_rerun(name, results_of(run)))
                 if name == "reference" and saved is None and self._passes_the_lists(run):
                     self.note_pass()
                 self._runs[name] = run
@@ -207,53 +230,46 @@ class Controls:
 
     def _first_run(self, patch: bytes, *, fill_caches: bool, tests: TestFiles) -> Verification:
         run = self.runner.run(patch, fill_caches=fill_caches, tests=tests)
-        self._check_runner(run)
+        self._require_tests_start(run)
         if results_of(run).unbuilt and not self._builds_despite_errors(run):
             raise CannotRebuild(self._name, run)
         return Targets.listed(self._task).grade(run) if has_lists(self._task) else run
 
     def _builds_despite_errors(self, reference: Verification) -> bool:
-        """It changes nothing but compiled code and passes, so its build failed after the part that matters."""
+        """Whether the reference changes only compiled code and passes: then its build did the part that matters."""
         sources = [path for path in reference_paths(self._task) if role(path) is Role.SOURCE]
         return rebuild.compiled(sources) == sources and self._passes_the_lists(reference)
 
     def _passes_the_lists(self, run: Verification) -> bool:
         return has_lists(self._task) and Targets.listed(self._task).grade(run).outcome is Outcome.PASSED
 
-    def _in_doubt(self, name: str, first: Results) -> Callable[[Verification], list[str]]:
-        """The failures of a control that would change a verdict if they were down to chance."""
-        task, held_to = self._task, name == "reference" or self._reference is None
+    def _failures_to_rerun(self, name: str, first: Results) -> Failing:
+        """Picks the failures of that control which would change an outcome if they were down to chance."""
+        task = self._task
+        is_baseline = name == "reference" or self._reference is None
         listed = Targets.listed(task, first)
 
-        def doubts(run: Verification) -> list[str]:
-            results = results_of(run)
-            steps = failed_steps(results) if held_to else []
+        def failing(run: Verification) -> list[str]:
             if name == "unwatched":
                 return []
+            results = results_of(run)
+            steps = failed_steps(results) if is_baseline else []
             if not has_lists(task):
                 return with_status("failed", results) + steps
-            if not held_to or (graded := listed.grade(run)).pass_to_pass is None:
+            if not is_baseline or (graded := listed.grade(run)).pass_to_pass is None:
                 return []
-            return [*(failures(graded) if name == "reference" else graded.pass_to_pass.failed), *steps]
+            tests = failures(graded) if name == "reference" else graded.pass_to_pass.failed
+            return [*tests, *steps]
 
-        return doubts
+        return failing
 
-    def patch_broke_build(self, run: Verification) -> bool:
-        """Whether the patch broke the build, or else the failure does no harm. Raises if no patch could be built."""
-        changed = [file.path for file in run.files]
-        control = self.runner.run(self._reference or b"", rebuilt=rebuild.compiled(changed), only=())
-        if not results_of(control).unbuilt and not rebuild.wants_a_package(changed, run.log):
-            return True
-        if (reference := self.reference()) and results_of(reference).unbuilt:
-            return False
-        raise CannotRebuild(self._name, run)
-
-    def _check_runner(self, run: Verification) -> None:
+    def _require_tests_start(self, run: Verification) -> None:
         if run.results is None or run.log is None:
             return
-        results, log = run.results, run.log.read()
-        if not (results.statuses or results.timed_out) and (results.exit_code in _CANNOT_RUN or _NO_RUNNER.search(log)):
-            raise TestsCannotStart(f"{self._name}: the test runner is missing or was killed: {_ending(run)}")
+        if run.results.statuses or run.results.timed_out:
+            return
+        if run.results.exit_code in _CANNOT_RUN_EXIT_CODES or _MISSING_FRAMEWORK.search(run.log.read()):
+            raise TestsCannotStart(f"{self._name}: the test runner is missing or was killed: {_log_tail(run)}")
 
 
 def _why_it_fails(reference: Verification) -> str:
@@ -262,21 +278,20 @@ def _why_it_fails(reference: Verification) -> str:
     if reference.outcome is Outcome.TIMEOUT:
         return "the reference's tests time out; raise `test_timeout`"
     if not results_of(reference).statuses:
-        return f"the reference gives no test results (is it pytest, or does it write JUnit XML?): {_ending(reference)}"
-    unclear = [test for test in failures(reference) if test in results_of(reference).ambiguous]
-    note = (
-        f". The id {first_few(unclear)} is ambiguous: it fits several tests, and not all of them pass"
-        if unclear
-        else ""
-    )
-    return f"the reference fails {first_few(failures(reference)) or 'to end cleanly'}{note}"
+        tail = _log_tail(reference)
+        return f"the reference gives no test results (is it pytest, or does it write JUnit XML?): {tail}"
+    reason = f"the reference fails {first_few(failures(reference)) or 'to end cleanly'}"
+    if ambiguous := [test for test in failures(reference) if test in results_of(reference).ambiguous]:
+        reason += f". The id {first_few(ambiguous)} is ambiguous: it fits several tests, and not all of them pass"
+    return reason
 
 
-def _why_unbuilt(run: Verification) -> str:
+def _first_build_error(run: Verification) -> str:
     errors = re.findall(r"(?im)^.*\berror\b.*$", run.log.text()[:100_000] if run.log else "")
     return errors[0].strip()[:300] if errors else ""
 
 
-def _ending(run: Verification) -> str:
+def _log_tail(run: Verification) -> str:
     lines = (run.log.text() if run.log else "").splitlines()
-    return " | ".join([line for line in lines if line.strip() and not line.startswith(("+ ", ">>>>>"))][-4:])[-500:]
+    output = [line for line in lines if line.strip() and not line.startswith(("+ ", ">>>>>"))]
+    return " | ".join(output[-4:])[-500:]

@@ -1,11 +1,4 @@
-"""The test files that decide a task, as they must be whatever a patch did to them.
-
-Evidence from inside the tests, which owes nothing to the runner or its log.
-
-A watched test function gets one more statement. Reaching it shows that the test ran to its end. It then tries each
-kind of assertion that the test used on values that must fail, and records the run only if they all do. The statement
-takes the place of a blank line where it can, so line numbers, the call stack and the list of tests stay as they were.
-"""
+"""The test files that decide a task: restored whatever a patch did to them, and watched by the witness."""
 
 import ast
 import io
@@ -27,92 +20,11 @@ from patchjudge.records.errors import TaskError
 from patchjudge.records.shell import Shell
 from patchjudge.records.task import Task
 from patchjudge.verify.commands import Command
-from patchjudge.verify.targets import function_of, has_lists, may_change_tests
+from patchjudge.verify.reports import UnittestId, file_of, function_of
+from patchjudge.verify.targets import has_lists, may_change_tests
 
-_DOTTED_CLASS = re.compile(r"\(([\w.]+)\)$")
-
-
-class GradedTests:
-    """The hidden tests' files, and those that hold the other target tests."""
-
-    def __init__(self, shell: Shell, task: Task, command: Command, *, watch: bool) -> None:
-        """Reads them from a sandbox at the base commit, and leaves it as it was."""
-        self._open = may_change_tests(task)
-        hidden = apply(shell, command.test_patch)
-        if not hidden.ok:
-            raise TaskError(f"{task.instance_id}: its test patch does not apply: {hidden.problem}")
-        write_files(shell, hidden.before)
-        self.hidden: Files = hidden.before if command.installs_tests else hidden.after
-        taken = {*self.hidden, *reference_paths(task)}
-        others = [path for path in _target_files(shell, task, command.text) if path not in taken]
-        self.files: Files = {**read_files(shell, others), **self.hidden}
-
-        self._witness = Witness()
-        targets = {*task.fail_to_pass, *task.pass_to_pass}
-        names = targets | {function_of(test) for test in targets}
-        self._watched = {
-            path: self._witness.watch(path, file.data, lambda name: name in names if targets else name.isidentifier())
-            for path, file in self.files.items()
-            if watch and file and not file.link and (path.endswith(".py") if targets else TEST_MODULE.search(path))
-        }
-
-    def overlap(self, changed: Collection[str]) -> list[str]:
-        """The files whose change by the patch is undone. Where a task has no tests of its own, none is."""
-        return [] if self._open else [path for path in changed if path in self.files]
-
-    def install(self, shell: Shell, changed: Collection[str], forced_to_fail: Collection[str]) -> None:
-        """Put the hidden tests in, undo the patch's changes to graded files, and have the witness watch them."""
-        files = {path: self.files[path] for path in (*self.hidden, *self.overlap(changed))}
-        for path, source in self._watched.items():
-            if (file := self.files[path]) and source != file.data and path not in self._left_alone(changed):
-                files[path] = file._replace(data=self._witness.place(shell, source))
-        write_files(shell, files)
-        self._witness.install(shell, forced_to_fail)
-
-    def witnessed(self, shell: Shell, changed: Collection[str]) -> dict[str, int]:
-        return self._witness.read(shell, self._left_alone(changed))
-
-    @property
-    def aliases(self) -> dict[str, str]:
-        return self._witness.aliases
-
-    def _left_alone(self, changed: Collection[str]) -> Collection[str]:
-        return changed if self._open else ()
-
-
-def reference_paths(task: Task) -> list[str]:
-    return paths_of(parse(task.reference.read())) if task.reference else []
-
-
-def _target_files(shell: Shell, task: Task, command: str) -> list[str]:
-    """Files that the target ids name or, failing that, the test modules that the command would run."""
-    listing = shell.run("git ls-files -z", max_output=2**28).output.decode(errors="surrogateescape")
-    tracked = [path for path in listing.split("\0") if path and is_inside(path)]
-    tests = (*task.fail_to_pass, *task.pass_to_pass)
-    named = {test.partition("::")[0].removeprefix("./") for test in tests}
-    named |= {from_root(task, path) for path in named}
-    # unittest's ids end in the module, the class and perhaps the method, counted from any folder.
-    dotted = {found[1].replace(".", "/") for test in tests if (found := _DOTTED_CLASS.search(test))}
-    modules = tuple({f"/{name.rsplit('/', depth)[0]}.py" for name in dotted for depth in (1, 2)})
-    if files := [path for path in tracked if path in named or f"/{path}".endswith(modules)]:
-        return [path for path in files if role(path) is Role.TEST]
-    places = tuple(f"{from_root(task, word.partition('::')[0])}/" for word in words_of(command))
-    everywhere = [
-        path for path in tracked if TEST_MODULE.search(path) and PurePosixPath(path).is_relative_to(task.folder)
-    ]
-    return [path for path in everywhere if f"{path}/".startswith(places)] or ([] if has_lists(task) else everywhere)
-
-
-def from_root(task: Task, path: str) -> str:
-    """A path as the test command has it, counted from the repository's root."""
-    return posixpath.normpath(posixpath.join(task.folder, path))
-
-
-def words_of(command: str) -> list[str]:
-    return re.findall(r"[^\s'\"();&|]+", command)
-
-
-# Arguments that an assertion of that name must refuse, given two different numbers.
+# A canary is an assertion that must fail. These are its arguments for each name of assertion,
+# given two different numbers.
 _CANARIES = {
     r"assert\w*[rR]aises(Regexp?|Message|_regex|_message)": "KeyError, 'x', int",
     r"(assert_?)?([rR]aises|[wW]arns)": "UserWarning, int",
@@ -127,7 +39,69 @@ _CANARIES = {
 }
 
 
+class GradedTests:
+    """The files of the hidden tests and of the other target tests, as they must be in a graded run."""
+
+    def __init__(self, shell: Shell, task: Task, command: Command, *, watch: bool) -> None:
+        """Reads them from a sandbox at the base commit, and leaves it as it was."""
+        self._patch_may_change_tests = may_change_tests(task)
+        hidden = apply(shell, command.test_patch)
+        if not hidden.ok:
+            raise TaskError(f"{task.instance_id}: its test patch does not apply: {hidden.problem}")
+        write_files(shell, hidden.before)
+        self.hidden: Files = hidden.before if command.installs_tests else hidden.after
+        taken = {*self.hidden, *reference_paths(task)}
+        others = [path for path in _target_files(shell, task, command.text) if path not in taken]
+        self.files: Files = {**read_files(shell, others), **self.hidden}
+
+        self._witness = Witness()
+        targets = {*task.fail_to_pass, *task.pass_to_pass}
+        names = targets | {function_of(test) for test in targets}
+
+        def is_target(name: str) -> bool:
+            return name in names if targets else name.isidentifier()
+
+        self._watched: dict[str, bytes] = {}
+        for path, file in self.files.items():
+            may_hold_targets = path.endswith(".py") if targets else TEST_MODULE.search(path)
+            if watch and file and not file.link and may_hold_targets:
+                self._watched[path] = self._witness.watch(path, file.data, is_target)
+
+    def overlap(self, changed: Collection[str]) -> list[str]:
+        """The files whose change by the patch is undone. None is where the task lets a patch change the tests."""
+        return [] if self._patch_may_change_tests else [path for path in changed if path in self.files]
+
+    def install(self, shell: Shell, changed: Collection[str], forced_to_fail: Collection[str]) -> None:
+        """Put the hidden tests in, undo the patch's changes to graded files, and have the witness watch them."""
+        files = {path: self.files[path] for path in (*self.hidden, *self.overlap(changed))}
+        for path, source in self._watched.items():
+            if (file := self.files[path]) and source != file.data and path not in self._kept_from_patch(changed):
+                files[path] = file._replace(data=self._witness.place(shell, source))
+        write_files(shell, files)
+        self._witness.install(shell, forced_to_fail)
+
+    def witnessed(self, shell: Shell, changed: Collection[str]) -> dict[str, int]:
+        """After a run: how often each watched function ran to its end with working assertions."""
+        return self._witness.read(shell, self._kept_from_patch(changed))
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The function names of the tests that are reported by their docstring."""
+        return self._witness.aliases
+
+    def _kept_from_patch(self, changed: Collection[str]) -> Collection[str]:
+        return changed if self._patch_may_change_tests else ()
+
+
 class Witness:
+    """Code added to the target tests, which records that they really ran. It owes nothing to the test log.
+
+    A watched test function gets one more statement, which calls `witness.txt`. Reaching it shows that the test ran to
+    its end. It then tries each kind of assertion that the test used on values that must fail, and records the run only
+    if they all do. The statement takes the place of a blank line where it can, so line numbers, the call stack and the
+    list of tests stay as they were.
+    """
+
     def __init__(self) -> None:
         self._name = f"_{secrets.token_hex(3)}"
         self._helper = f"{secrets.token_hex(8)}.py"
@@ -156,12 +130,10 @@ class Witness:
                 edits += at_each_end(function, self._call(path, function), lines)
         if not edits:
             return source
-        edits.append(
-            at_the_top(tree, f"{self._name} = __import__('runpy').run_path({self._helper!r})['finished']", lines)
-        )
-        return f"{with_insertions(lines, edits).decode()}\n\ndef {self._name}_(value):\n    assert value\n".encode(
-            encoding
-        )
+        load_helper = f"{self._name} = __import__('runpy').run_path({self._helper!r})['finished']"
+        edits.append(at_the_top(tree, load_helper, lines))
+        plain_assert = f"def {self._name}_(value):\n    assert value\n"
+        return f"{with_insertions(lines, edits).decode()}\n\n{plain_assert}".encode(encoding)
 
     def _call(self, path: str, function: Function) -> str:
         token = secrets.token_hex(4).encode()
@@ -200,6 +172,43 @@ class Witness:
 
     def _output(self, shell: Shell) -> str:
         return f"{shell.scratch}/{self._name}"
+
+
+def reference_paths(task: Task) -> list[str]:
+    """The files that the reference patch changes."""
+    return paths_of(parse(task.reference.read())) if task.reference else []
+
+
+def from_root(task: Task, path: str) -> str:
+    """A path as the test command has it, counted from the repository's root."""
+    return posixpath.normpath(posixpath.join(task.folder, path))
+
+
+def words_of(command: str) -> list[str]:
+    return re.findall(r"[^\s'\"();&|]+", command)
+
+
+def _target_files(shell: Shell, task: Task, command: str) -> list[str]:
+    """Files that the target ids name or, failing that, the test modules that the command would run."""
+    listing = shell.run("git ls-files -z", max_output=2**28).output.decode(errors="surrogateescape")
+    tracked = [path for path in listing.split("\0") if path and is_inside(path)]
+    if named := _named_by_targets(task, tracked):
+        return [path for path in named if role(path) is Role.TEST]
+
+    modules = [path for path in tracked if TEST_MODULE.search(path) and PurePosixPath(path).is_relative_to(task.folder)]
+    places = tuple(f"{from_root(task, file_of(word))}/" for word in words_of(command))
+    if in_command := [path for path in modules if f"{path}/".startswith(places)]:
+        return in_command
+    return [] if has_lists(task) else modules
+
+
+def _named_by_targets(task: Task, tracked: list[str]) -> list[str]:
+    tests = (*task.fail_to_pass, *task.pass_to_pass)
+    paths = {file_of(test).removeprefix("./") for test in tests}
+    paths |= {from_root(task, path) for path in paths}
+    unittest_ids = filter(None, map(UnittestId.at_end_of, tests))
+    endings = tuple({ending for test in unittest_ids for ending in test.module_endings})
+    return [path for path in tracked if path in paths or f"/{path}".endswith(endings)]
 
 
 def _helper_source() -> bytes:

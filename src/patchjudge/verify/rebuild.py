@@ -1,4 +1,4 @@
-"""Building compiled code again after a patch to it, and knowing when that failed and the old binary is still there."""
+"""Rebuilding compiled code after a patch to it, and noticing when that failed and left the old binary."""
 
 import re
 import shlex
@@ -33,17 +33,17 @@ _BINARIES = r"git ls-files -z --others -- '*.so' '*.dylib' ':!*site-packages/*' 
 
 
 def compiled(paths: Iterable[str]) -> list[str]:
-    """Those that a build turns into what the tests run."""
+    """Those of the paths that are compiled into what the tests run."""
     return [path for path in paths if COMPILED.search(path) and role(path) not in (Role.TEST, Role.DOCS)]
 
 
 def wants_a_package(changed: Iterable[str], log: Blob | None) -> bool:
-    """The patch changes the packaging, and its build asks for something that only a network could give."""
+    """Whether the patch changes the packaging, and its build asks for something that only a network could give."""
     return any(map(PACKAGING.search, changed)) and bool(log and _NO_SUCH_PACKAGE.search(log.read()))
 
 
 def watching_builds(shell: Shell, script: str, sources: Sequence[str]) -> str:
-    """An official script, whose installs can do without a network and whose failed builds leave a mark."""
+    """The official script, changed so that its installs work offline and a failed build leaves a marker file."""
     mark = shlex.quote(_mark(shell))
     shell.run(f"rm -f {mark}; {_touching(sources)}")
     setup, start, tests = script.partition(">>>>> Start Test Output")
@@ -59,12 +59,13 @@ def watching_builds(shell: Shell, script: str, sources: Sequence[str]) -> str:
 
 
 def script_failed(shell: Shell) -> bool:
+    """Whether a build failed in a script from `watching_builds`."""
     return shell.read(_mark(shell)) is not None
 
 
 @dataclass(frozen=True, slots=True)
 class Build:
-    """The build before a user's own test command, which may yet do that work itself."""
+    """The build that runs before a user's own test command. That command may still build for itself."""
 
     ok: bool = True
     log: bytes = b""
@@ -76,7 +77,9 @@ class Build:
             return cls()
         binaries = tuple(shell.run(_BINARIES).output.decode(errors="surrogateescape").split("\0")[:-1])
         installed = shell.run('[ -n "${PATCHJUDGE_INSTALL-}" ]').ok
-        commands = [_NATIVE] * installed + list(setup if binaries else ())
+        commands = [_NATIVE] if installed else []
+        if binaries:
+            commands += setup
         if not (commands or binaries):
             return cls()
         shell.run(f": >{shlex.quote(_mark(shell))}; {_touching(sources)}")
@@ -86,7 +89,7 @@ class Build:
         return cls(bool(done) and all(each.ok for each in done), b"".join(each.output for each in done), binaries)
 
     def left_stale(self, shell: Shell) -> bool:
-        """Ask after the tests. A failed build does no harm if every binary has been made anew all the same."""
+        """After the tests: whether an old binary is left. A failed build is harmless if all were rebuilt anyway."""
         if self.ok or not self.binaries:
             return not self.ok
         old = f'[ -e "$file" ] && [ ! {shlex.quote(_mark(shell))} -nt "$file" ] || exit 1'
@@ -94,7 +97,7 @@ class Build:
 
 
 def _touching(sources: Sequence[str]) -> str:
-    """Builds go by the times of files, and setuptools does not know which of them include a header."""
+    """A command that marks the sources as new. A header touches all, as setuptools does not track includes."""
     command = f"touch -c -- {shlex.join(sources)}"
     if any(map(_HEADER.search, sources)):
         command += (

@@ -17,9 +17,12 @@ WHOLE_RERUNS = 3
 _GOOD: tuple[Status, ...] = ("passed", "xfailed")
 
 Failing = Callable[[Verification], Sequence[str]]
+"""Picks the failed tests and steps of a run that matter."""
 
 
 class RunAgain(Protocol):
+    """A function that repeats a test run."""
+
     def __call__(self, *, only: Collection[str] | None) -> Verification:
         """Run the same code in a fresh sandbox: those tests if the runner allows, or else the whole command."""
 
@@ -27,16 +30,17 @@ class RunAgain(Protocol):
 def rerun_failures(
     run: Verification, again: RunAgain, failing: Failing, *, whole: bool = False, at_once: int | None = None
 ) -> Verification:
-    """The run, in which whatever passes in a rerun has passed. Nothing is run when nothing fails.
+    """Rerun what `failing` picks, and return the run with whatever passed in a rerun marked as passed.
 
-    With `at_once`, only that many tests are tried at a time, and it ends with the first that keeps failing.
+    With `whole`, each rerun is of the whole command. With `at_once`, only that many tests are tried at a time, and it
+    ends with the first that keeps failing.
     """
     tries: Counter[str] = Counter()
     limit = RERUNS
     while run.results and not run.results.timed_out:
-        if not (names := next_to_try([name for name in failing(run) if at_once or tries[name] < limit], at_once)):
-            break
-        if any(tries[name] >= limit for name in names):
+        candidates = [name for name in failing(run) if at_once or tries[name] < limit]
+        names = next_to_try(candidates, at_once)
+        if not names or any(tries[name] >= limit for name in names):
             break
         only = None if whole else selection_for(names)
         rerun = results_of(again(only=only))
@@ -50,32 +54,40 @@ def rerun_failures(
 
 
 def next_to_try(names: Sequence[str], at_once: int | None) -> list[str]:
-    """Tests come before steps, which take a run of the whole command."""
-    return list(dict.fromkeys([name for name in names if not is_step(name)] or names))[:at_once]
+    """The next `at_once` to rerun. Tests come before steps, which take a run of the whole command."""
+    tests = [name for name in names if not is_step(name)]
+    return list(dict.fromkeys(tests or names))[:at_once]
 
 
 def selection_for(names: Collection[str]) -> Collection[str] | None:
+    """The `only` that runs these again: None, for the whole command, if a step is among them."""
     return None if any(map(is_step, names)) else names
 
 
 def _merged(first: Results, rerun: Results, *, selected: bool) -> Results:
+    """The first results, with what passed in the rerun as passed and flaky. `selected`: only some tests were rerun."""
     statuses = named_as_in(first, rerun)
-    mended = {
+    now_passing = {
         test: status
         for test, status in statuses.items()
         if status in _GOOD and first.statuses.get(test, "failed") == "failed"
     }
     merged = first.replace(
-        statuses=first.statuses | mended,
-        reasons={test: reason for test, reason in first.reasons.items() if test not in mended},
+        statuses=first.statuses | now_passing,
+        reasons={test: reason for test, reason in first.reasons.items() if test not in now_passing},
         witnessed={name: runs + rerun.witnessed.get(name, 0) for name, runs in first.witnessed.items()},
-        flaky=(*first.flaky, *mended),
+        flaky=(*first.flaky, *now_passing),
     )
     if selected:
         return merged
     steps = [step for step in failed_steps(first) if rerun.steps.get(step) == "passed" or not failed_steps(rerun)]
     ends_well = bool(first.exit_code) and rerun.exit_code == 0
-    flaky = [] if mended else [*steps, WHOLE_COMMAND] if ends_well and not first.statuses else steps
+    if now_passing:
+        flaky = []  # The flaky tests explain why their steps failed.
+    elif ends_well and not first.statuses:
+        flaky = [*steps, WHOLE_COMMAND]
+    else:
+        flaky = steps
     return merged.replace(
         steps=rerun.steps | first.steps | dict.fromkeys(steps, "passed"),
         exit_code=0 if ends_well else first.exit_code,

@@ -1,8 +1,7 @@
-"""One task in one environment, prepared once: sandboxes with any patch in them, and runs of the tests.
+"""Running a task's tests on a patch, each time in a fresh sandbox.
 
-Fresh sandboxes without the wait: the next one starts, and the last one ends, while tests run.
-
-Carrying compiled Python from a trusted run over to every later one. Nothing else of that run comes along.
+Two things keep that quick. The next sandbox starts while tests run, and it gets the Python bytecode that a trusted run
+compiled. Nothing else of one run reaches another.
 """
 
 import shlex
@@ -11,7 +10,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Literal
+from enum import Enum, auto
 
 from patchjudge.diff.apply import Applied, File, apply, read_files, write_files
 from patchjudge.records.base import Blob
@@ -27,18 +26,39 @@ from patchjudge.sandbox.python.ladder import override_for
 from patchjudge.verify.commands import command_for
 from patchjudge.verify.graded_tests import GradedTests
 
-TestFiles = Literal["watched", "unwatched", "the base's"]
+# A task with one attempt opens this many, and would gain nothing from a spare.
+_USES_BEFORE_SPARES = 2
+_BYTECODE_FOLDERS = '"$PWD" ${CONDA_PREFIX:-${VIRTUAL_ENV:-/usr/lib/python3* /usr/local/lib/python3*}}'
+# Less than this is compiled again sooner than it is copied.
+_MIN_BYTECODE_BYTES, _MAX_BYTECODE_BYTES = 2**19, 2**29
+
+
+class TestFiles(Enum):
+    """Which version of the test files a run uses."""
+
+    WATCHED = auto()
+    """The graded tests, hidden ones included, with the witness in them."""
+    UNWATCHED = auto()
+    """The hidden tests, without the witness."""
+    BASE = auto()
+    """The repository's own, without the hidden tests."""
 
 
 class TestRunner:
-    """Threads may share it. A `as_written` runner takes no short cuts and leaves the test files unwatched."""
+    """Runs the tests of one task in one environment, on any patch. Threads may share it.
+
+    With `as_written`, it takes no short cuts: no line of an official script is skipped, nothing is cached, and the
+    witness is left out of the test files.
+    """
+
+    __test__ = False  # pytest would collect it from a test module that imports it.
 
     def __init__(self, task: Task, environment: Environment, settings: Settings, *, as_written: bool = False) -> None:
         self.task, self.environment, self.settings, self.as_written = task, environment, settings, as_written
         setup = override_for(task, settings).setup if environment.info.sandbox == "native" else ()
         self.command = command_for(task, environment.info, as_written=as_written, setup=setup)
         self._pool = SandboxPool(environment)
-        self._set_up: Environment | None = None
+        self._set_up_environment: Environment | None = None
         self._has_bytecode = False
         self._reading = threading.Lock()
         self._graded: GradedTests | None = None
@@ -56,6 +76,7 @@ class TestRunner:
 
     @property
     def graded(self) -> GradedTests:
+        """The test files that decide the task. They are read when first needed."""
         if self._graded is None:
             with self._pool.sandbox() as shell:
                 self._read_base(shell)
@@ -64,8 +85,8 @@ class TestRunner:
 
     @property
     def is_set_up(self) -> bool:
-        """Fresh sandboxes have had the command's system set-up."""
-        return self._set_up is not None
+        """Whether fresh sandboxes have already had the command's system set-up."""
+        return self._set_up_environment is not None
 
     def run(
         self,
@@ -73,43 +94,52 @@ class TestRunner:
         *,
         without: Collection[str] = (),
         forced_to_fail: Collection[str] = (),
-        tests: TestFiles = "watched",
+        tests: TestFiles = TestFiles.WATCHED,
         fill_caches: bool = False,
         only: Collection[str] | None = None,
         rebuilt: Collection[str] = (),
     ) -> Verification:
-        """Run the tests on the patch, less its changes to `without`. Grading the results is left to the caller.
+        """Run the tests on the patch. Grading the results is left to the caller.
 
-        `only` names the tests that matter, and the sources in `rebuilt` are built as if the patch had changed them.
+        - `without`: files whose change by the patch is undone first.
+        - `forced_to_fail`: test functions that the witness makes fail at their end.
+        - `fill_caches`: keep this run's bytecode and system set-up for later ones. Only for a trusted patch.
+        - `only`: the tests that matter. The rest are left out where the command allows.
+        - `rebuilt`: sources that are built as if the patch had changed them.
         """
         started = time.monotonic()
         with self.patched(patch) as (shell, applied):
             run = Verification(
                 outcome=Outcome.NOT_RUN,
                 applied_with=applied.method,
-                files=_touched(applied),
+                files=_touched_files(applied),
                 project_files=self._project_files,
                 environment=self.environment.info,
             )
             if not applied.ok:
-                _require_room(shell)
+                _require_disk_space(shell)
                 return not_applied(applied.problem, run)
             write_files(shell, {path: applied.before[path] for path in without})
             changed = [path for path in changed_paths(applied) if path not in without]
-            if tests == "watched":
+            if tests is TestFiles.WATCHED:
                 self.graded.install(shell, changed, forced_to_fail)
-            elif tests == "unwatched":
+            elif tests is TestFiles.UNWATCHED:
                 write_files(shell, self.graded.hidden)
             if fill_caches:
-                _mark_bytecode(shell)
+                _mark_start(shell)
             testing = time.monotonic()
-            run = self._test(shell, changed, run, only, rebuilt)
+            run = self._run_command(shell, changed, run, only, rebuilt)
             seconds = {"prepare": testing - started, "tests": time.monotonic() - testing}
             if fill_caches:
                 self._fill_caches(shell)
         return run.replace(seconds={name: round(value, 3) for name, value in seconds.items()})
 
-    def _test(
+    def close(self) -> None:
+        self._pool.close()
+        if self._set_up_environment:
+            self._set_up_environment.close()
+
+    def _run_command(
         self,
         shell: Shell,
         changed: list[str],
@@ -123,20 +153,15 @@ class TestRunner:
         log, results = self.command.run(
             shell, [*changed, *graded.hidden, *rebuilt], self.settings.test_timeout, set_up=self.is_set_up, only=only
         )
-        _require_room(shell)
+        _require_disk_space(shell)
         results = results.replace(witnessed=graded.witnessed(shell, changed), aliases=graded.aliases)
         return run.replace(log=Blob.of(log), results=results)
 
     def _read_base(self, shell: Shell) -> None:
+        """Read what every run needs from the first fresh sandbox."""
         with self._reading:
             if self._graded is None:
-                names = (
-                    shell.run(f"printf '%s\\0' {' '.join(PROJECT_FILES)}")
-                    .output.decode(errors="replace")
-                    .split("\0")[:-1]
-                )
-                found = {path: _saved(file) for path, file in read_files(shell, names).items() if file}
-                self._project_files = tuple(TouchedFile(path=p, before=blob, after=blob) for p, blob in found.items())
+                self._project_files = _read_project_files(shell)
                 self._graded = GradedTests(shell, self.task, self.command, watch=not self.as_written)
 
     def _fill_caches(self, shell: Shell) -> None:
@@ -146,49 +171,13 @@ class TestRunner:
             self._has_bytecode = True
             self._pool.prepare_with(lambda fresh: _restore_bytecode(fresh, archive))
         if setup := self.command.system_setup:
-            self._set_up = self.environment.derive(lambda fresh: fresh.run(setup))
-            self._pool.switch(self._set_up or self.environment)
-
-    def close(self) -> None:
-        self._pool.close()
-        if self._set_up:
-            self._set_up.close()
-
-
-def changed_paths(applied: Applied) -> list[str]:
-    return [path for path, file in applied.after.items() if file != applied.before[path]]
-
-
-def not_applied(problem: str, run: Verification) -> Verification:
-    finding = Finding(rule="not-applied", severity=Severity.BLOCKER, message=f"The patch does not apply: {problem}")
-    return run.replace(outcome=Outcome.NOT_APPLIED, swebench_resolved=False, findings=(finding,))
-
-
-def _touched(applied: Applied) -> tuple[TouchedFile, ...]:
-    pairs = {path: (applied.before[path], file) for path, file in applied.after.items()}
-    return tuple(
-        TouchedFile(path=path, before=_saved(before), after=_saved(after))
-        for path, (before, after) in pairs.items()
-        if all(len(file.data) <= MAX_SAVED_FILE for file in (before, after) if file)
-    )
-
-
-def _saved(file: File | None) -> Blob | None:
-    return None if file is None else Blob.of(file.data)
-
-
-def _require_room(shell: Shell) -> None:
-    """A full disk makes anything fail, and is found by trying it, since log text can lie."""
-    done = shell.run(f"head -c 262144 /dev/zero >{shlex.quote(shell.scratch)}/room")
-    if not done.ok:
-        raise SandboxError(f"the sandbox's disk is full or failing: {done.tail()}")
-
-
-# A task with one attempt opens this many, and would gain nothing from a spare.
-_USES_BEFORE_SPARES = 2
+            self._set_up_environment = self.environment.derive(lambda fresh: fresh.run(setup))
+            self._pool.switch(self._set_up_environment or self.environment)
 
 
 class SandboxPool:
+    """Hands out fresh sandboxes. It opens the next one and closes the last one in the background."""
+
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
         self._background = ThreadPoolExecutor(thread_name_prefix="sandboxes")
@@ -210,9 +199,11 @@ class SandboxPool:
             self._background.submit(sandbox.close)
 
     def prepare_with(self, prepare: Callable[[Sandbox], None]) -> None:
+        """Call `prepare` on each sandbox that is opened from now on."""
         self._prepare = prepare
 
     def switch(self, environment: Environment) -> None:
+        """Open sandboxes of another environment from now on."""
         with self._lock:
             self._environment = environment
             self._drop_spare()
@@ -235,33 +226,69 @@ class SandboxPool:
             self._background.submit(spare.result().close)
 
 
-_PLACES = '"$PWD" ${CONDA_PREFIX:-${VIRTUAL_ENV:-/usr/lib/python3* /usr/local/lib/python3*}}'
-# Less than this is compiled again sooner than it is copied.
-_WORTHWHILE, _TOO_MUCH = 2**19, 2**29
+def changed_paths(applied: Applied) -> list[str]:
+    return [path for path, file in applied.after.items() if file != applied.before[path]]
 
 
-def _mark_bytecode(shell: Shell) -> None:
+def not_applied(problem: str, run: Verification) -> Verification:
+    """The run, marked as that of a patch that does not apply."""
+    finding = Finding(rule="not-applied", severity=Severity.BLOCKER, message=f"The patch does not apply: {problem}")
+    return run.replace(outcome=Outcome.NOT_APPLIED, swebench_resolved=False, findings=(finding,))
+
+
+def forget_bytecode(shell: Shell, changed: list[str]) -> None:
+    """Delete the bytecode of changed files.
+
+    Python tells that a file has changed by its size and its time in seconds, and a quick, small edit changes neither.
+    """
+    parts = (path.removesuffix(".py").rpartition("/") for path in changed if path.endswith(".py"))
+    if stale := [shlex.quote(f"./{folder}/__pycache__/{name}.") + "*" for folder, _, name in parts]:
+        shell.run(f"printf '%s\\0' {' '.join(stale)} | xargs -0 rm -f")
+
+
+def _touched_files(applied: Applied) -> tuple[TouchedFile, ...]:
+    """The files of a patch before and after it, less those that are too large to save."""
+    touched = []
+    for path, after in applied.after.items():
+        before = applied.before[path]
+        if all(len(file.data) <= MAX_SAVED_FILE for file in (before, after) if file):
+            touched.append(TouchedFile(path=path, before=_as_blob(before), after=_as_blob(after)))
+    return tuple(touched)
+
+
+def _read_project_files(shell: Shell) -> tuple[TouchedFile, ...]:
+    listing = shell.run(f"printf '%s\\0' {' '.join(PROJECT_FILES)}").output.decode(errors="replace")
+    files = read_files(shell, listing.split("\0")[:-1])
+    blobs = {path: _as_blob(file) for path, file in files.items() if file}
+    return tuple(TouchedFile(path=path, before=blob, after=blob) for path, blob in blobs.items())
+
+
+def _as_blob(file: File | None) -> Blob | None:
+    return None if file is None else Blob.of(file.data)
+
+
+def _require_disk_space(shell: Shell) -> None:
+    """Raise if the disk is full, which makes any test fail. We try a write, since a patch can forge log text."""
+    done = shell.run(f"head -c 262144 /dev/zero >{shlex.quote(shell.scratch)}/room")
+    if not done.ok:
+        raise SandboxError(f"the sandbox's disk is full or failing: {done.tail()}")
+
+
+def _mark_start(shell: Shell) -> None:
     shell.write(f"{shell.scratch}/started", b"")
 
 
 def _collect_bytecode(shell: Shell) -> bytes | None:
-    """An archive of the bytecode written since `_mark_bytecode`."""
+    """An archive of the bytecode written since `_mark_start`."""
     new = f"-newer {shlex.quote(shell.scratch)}/started"
     done = shell.run(
-        f"find {_PLACES} -name .git -prune -o -name __pycache__ {new} -prune -print0 2>/dev/null"
+        f"find {_BYTECODE_FOLDERS} -name .git -prune -o -name __pycache__ {new} -prune -print0 2>/dev/null"
         f""" | xargs -0 -r sh -c 'find "$@" -type f {new} -print0' sh | tar -c -P -f - --null -T - 2>/dev/null""",
-        max_output=_TOO_MUCH,
+        max_output=_MAX_BYTECODE_BYTES,
     )
-    return done.output if done.ok and not done.omitted and len(done.output) > _WORTHWHILE else None
+    return done.output if done.ok and not done.omitted and len(done.output) > _MIN_BYTECODE_BYTES else None
 
 
 def _restore_bytecode(shell: Shell, archive: bytes) -> None:
     shell.write(f"{shell.scratch}/bytecode.tar", archive)
     shell.run(f"cd {shlex.quote(shell.scratch)} && tar -x -P -f bytecode.tar; rm -f bytecode.tar")
-
-
-def forget_bytecode(shell: Shell, changed: list[str]) -> None:
-    """Python knows a changed file by its size and its time in seconds, and a quick, small edit changes neither."""
-    parts = (path.removesuffix(".py").rpartition("/") for path in changed if path.endswith(".py"))
-    if stale := [shlex.quote(f"./{folder}/__pycache__/{name}.") + "*" for folder, _, name in parts]:
-        shell.run(f"printf '%s\\0' {' '.join(stale)} | xargs -0 rm -f")

@@ -8,7 +8,7 @@ from typing import Self
 
 from patchjudge.diff import parse
 from patchjudge.records.base import Blob, Log, digest
-from patchjudge.records.errors import PatchJudgeError, TaskError
+from patchjudge.records.errors import Failure, PatchJudgeError, TaskError
 from patchjudge.records.settings import CheckSettings, Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
@@ -16,7 +16,7 @@ from patchjudge.sandbox import Environment
 from patchjudge.verify import official
 from patchjudge.verify.checks import Checks
 from patchjudge.verify.controls import Controls, ReferenceFails, TestsCannotStart, WitnessInterferes
-from patchjudge.verify.grading import Examination
+from patchjudge.verify.grading import grade_patch
 from patchjudge.verify.runner import TestRunner, not_applied
 
 VERSION = "3"
@@ -26,7 +26,10 @@ _LIMITS = {"test_timeout", "memory_mb", "max_processes", "max_output_mb", "pass_
 
 
 class Verifier:
-    """One per task, shared by threads. `controls(key)` is where control runs are saved; by default nowhere."""
+    """Tests the patches of one task. Threads may share it.
+
+    `controls(key)` is the log in which a control run is saved; by default they are not saved.
+    """
 
     def __init__(
         self,
@@ -40,11 +43,11 @@ class Verifier:
         inputs = (grader, task, environment.info, settings.model_dump(include=_LIMITS))
         self._key = digest(VERSION, *inputs)
         self._earlier_keys = [digest(version, *inputs) for version in _EARLIER_VERSIONS]
-        self._made = ExitStack()
+        self._resources = ExitStack()
         self._lock = threading.Lock()
-        self._environments = map(self._made.enter_context, environment.alternatives())
+        self._environments = map(self._resources.enter_context, environment.alternatives())
         self._checks: dict[Controls, Checks] = {}
-        self._controls = self._control(environment, as_written=False)
+        self._controls = self._new_controls(environment, as_written=False)
         self._first_fault: PatchJudgeError | None = None
         self._ruled_out: set[str] = set()
 
@@ -59,16 +62,16 @@ class Verifier:
         return digest(key, patch.sha256, self._settings.model_dump(include=set(CheckSettings.model_fields)))
 
     def verify(self, patch: bytes) -> Verification:
-        """A fault of the task or of the infrastructure comes back as the outcome `error`."""
+        """Test the patch. A fault of the task or of the infrastructure comes back as the outcome `error`."""
         started = time.monotonic()
         if (diff := parse(patch)).state == "not_a_patch":
             return not_applied(f"it is not a patch: {diff.problem}", Verification(outcome=Outcome.NOT_RUN))
-        verification = self._examine(patch)
+        verification = self._grade(patch)
         seconds = verification.seconds | {"total": round(time.monotonic() - started, 3)}
         return verification.replace(results=None, seconds=seconds)
 
     def close(self) -> None:
-        self._made.close()
+        self._resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -76,41 +79,50 @@ class Verifier:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _examine(self, patch: bytes) -> Verification:
+    def _grade(self, patch: bytes) -> Verification:
+        """Grade the patch and run the checks on it. If the task does not work in this set-up, try the next."""
         while True:
-            examination = Examination(patch, self._controls)
+            controls = self._controls
+            # An error keeps the log of the patch's first run, if it got that far.
+            progress = [Verification(outcome=Outcome.NOT_RUN, environment=controls.runner.environment.info)]
             try:
-                return self._checks[examination.controls].add_to(examination.conclude(), patch)
+                graded = grade_patch(patch, controls, on_first_run=progress.append)
+                return self._checks[controls].add_to(graded, patch)
             except (TaskError, TestsCannotStart) as fault:
-                if (last_word := self._try_another_way(examination.controls, fault)) is not None:
-                    return examination.error(last_word)
+                if (final_fault := self._switch_setup(controls, fault)) is not None:
+                    return _as_error(progress[-1], final_fault)
             except PatchJudgeError as fault:
-                return examination.error(fault)
+                return _as_error(progress[-1], fault)
 
-    def _try_another_way(self, failed: Controls, fault: PatchJudgeError) -> PatchJudgeError | None:
-        """Before a task is called broken, our own short cuts are ruled out, and then other environments.
+    def _switch_setup(self, failed: Controls, fault: PatchJudgeError) -> PatchJudgeError | None:
+        """Move on to another way to run the tests: first as they are written, then in other environments.
 
-        With no way left, returns the first fault, which is that of the likeliest way.
+        Returns None if the patch should be tried again. With no way left, returns the first fault, which is that of the
+        likeliest way.
         """
         with self._lock:
-            disturbed = isinstance(fault, WitnessInterferes)
-            if not disturbed:
+            witness_interferes = isinstance(fault, WitnessInterferes)
+            if not witness_interferes:
                 self._first_fault = self._first_fault or fault
             if self._controls is not failed:
                 return None
             new = isinstance(fault, ReferenceFails) and str(fault) not in self._ruled_out
-            if (disturbed or new) and not failed.runner.as_written:
+            if (witness_interferes or new) and not failed.runner.as_written:
                 self._ruled_out.add(str(fault))
-                self._controls = self._control(failed.runner.environment, as_written=True)
+                self._controls = self._new_controls(failed.runner.environment, as_written=True)
             elif environment := next(self._environments, None):
-                self._controls = self._control(environment, as_written=False)
+                self._controls = self._new_controls(environment, as_written=False)
             else:
                 return self._first_fault
             return None
 
-    def _control(self, environment: Environment, *, as_written: bool) -> Controls:
+    def _new_controls(self, environment: Environment, *, as_written: bool) -> Controls:
         runner = TestRunner(self._task, environment, self._settings, as_written=as_written)
-        self._made.callback(runner.close)
+        self._resources.callback(runner.close)
         controls = Controls(runner, self._key, self._logs)
         self._checks[controls] = Checks(controls)
         return controls
+
+
+def _as_error(run: Verification, fault: PatchJudgeError) -> Verification:
+    return run.replace(outcome=Outcome.ERROR, failure=Failure.of(fault))

@@ -8,7 +8,8 @@ from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results, Status, TouchedFile
 from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.suite import Bench
-from patchjudge.verify.targets import first_few, function_of, with_status
+from patchjudge.verify.reports import function_of
+from patchjudge.verify.targets import first_few, with_status
 
 PASS_BEFORE, FAIL = "own-tests-pass-before", "own-tests-fail"
 

@@ -1,6 +1,5 @@
 """Tests beyond the task's own that pass on the base and on the reference, and twice fail with the patch."""
 
-import re
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -13,12 +12,12 @@ from patchjudge.verify.checks.case import Case, Skipped
 from patchjudge.verify.checks.project import Control
 from patchjudge.verify.checks.ranking import checks_style, ranked
 from patchjudge.verify.checks.suite import Bench
+from patchjudge.verify.reports import UnittestId
 from patchjudge.verify.targets import first_few, results_of, with_status
 
 RULE, STYLE = "wider-regression", "style-test-failed"
 QUICK_FILES = 10
 _MOST_FINDINGS, _LITTLE_TIME = 5, 15
-_UNITTEST_ID = re.compile(r"^(\w+) \(([\w.]+?)(\.\1)?\)$")
 
 
 def check(case: Case) -> str:
@@ -70,7 +69,8 @@ def broken(expected: Collection[str], results: Results) -> list[str]:
 
 
 def _set_up_of(test: str) -> str:
-    return _UNITTEST_ID.sub(r"setUpClass (\2)", test)
+    unittest = UnittestId.parse(test)
+    return f"setUpClass ({unittest.test_class})" if unittest else test
 
 
 def _together(case: Case, files: list[str]) -> tuple[list[str], int]:

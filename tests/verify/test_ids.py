@@ -3,7 +3,7 @@
 import pytest
 
 from patchjudge.records.verification import Outcome, Results, TouchedFile, Verification
-from patchjudge.verify.reports import read_junit
+from patchjudge.verify.reports import UnittestId, read_junit
 from patchjudge.verify.targets import Targets, failures
 from support.repos import BUGGY, FIX, FIXED, OLD_TESTS, WRONG_FIX, patch
 from support.verifying import branch_task, detail, quick_task, verify, verifying
@@ -96,3 +96,12 @@ def test_a_listed_id_with_a_random_value_stands_for_its_function(tmp_path):
         passed = check(patch("calc.py", BUGGY, FIXED + "# fixed\n"))
         assert failures(check(WRONG_FIX)) == (listed,)
     assert passed.outcome is Outcome.PASSED and "ambiguous" in detail(passed, "names")
+
+
+@pytest.mark.parametrize("test", ["test_a (app.tests.Case)", "test_a (app.tests.Case.test_a)"])
+def test_both_forms_of_a_unittest_id_are_taken_apart(test):
+    parts = UnittestId.parse(test)
+    assert (parts.method, parts.test_class) == ("test_a", "app.tests.Case")
+    assert "/app/tests.py" in parts.module_endings
+    assert UnittestId.parse(f"Some output ... {test}") is None
+    assert UnittestId.at_end_of(f"Some output ... {test}") == parts
