@@ -144,7 +144,7 @@ class Witness:
 
     def install(self, shell: Shell, forced_to_fail: Collection[str]) -> None:
         """Call this once the watched files are in place. Tests named in `forced_to_fail` fail at their very end."""
-        settings = f"OUTPUT = {self._output(shell)!r}\nSABOTAGED = {sorted(forced_to_fail)!r}\n"
+        settings = f"OUTPUT = {self._output(shell)!r}\nFORCED_TO_FAIL = {sorted(forced_to_fail)!r}\n"
         shell.write(f"{shell.scratch}/{self._helper}", settings.encode() + _helper_source())
 
     def place(self, shell: Shell, watched: bytes) -> bytes:
