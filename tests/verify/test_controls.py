@@ -126,10 +126,10 @@ def test_a_killed_container_is_the_infrastructures_fault(task):
 
 
 def test_a_full_disk_is_the_infrastructures_fault(task):
-    # The native sandbox keeps its scratch folder in memory, which a test can fill.
-    result = verify(task(before='cat /dev/zero >"$PATCHJUDGE_JUNIT.big"'), FIX, "native", memory_mb=64)
+    # To the probe that follows the tests, this is a disk with no room.
+    result = verify(task(before="ln -s /dev/full /var/patchjudge/room"), FIX, "native")
     assert fault(result) == (Owner.INFRASTRUCTURE, "sandbox_failed")
-    assert "64 MiB" in result.failure.message
+    assert "disk is full" in result.failure.message
 
 
 def test_a_missing_image_is_the_infrastructures_fault(task):

@@ -20,6 +20,7 @@ from patchjudge.records.score import Score
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
 from patchjudge.store.results import CacheKey, SpecialKey
+from patchjudge.util.redact import Secrets
 
 if TYPE_CHECKING:
     from patchjudge.agents import Workspace
@@ -166,7 +167,7 @@ class Stages:
                         return
                     score = answer.replace(restoration=restoration)
                 if not (self._crew.stop.is_set() and scorer.wants("sandbox")):
-                    desk.save_custom_score(id, score)
+                    desk.save_custom_score(id, Secrets.of(self._crew.settings).hide_in(score))
                 if score.failure is None or scorer.name not in desk.needs_scorers(id):
                     return
 

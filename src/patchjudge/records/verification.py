@@ -58,6 +58,8 @@ class Results(Record):
     statuses: dict[str, Status] = Field(default_factory=dict)
     exit_code: int | None = None
     timed_out: bool = False
+    exceeded: str | None = None
+    """The sandbox's limit for which the tests were killed, in a sentence."""
     resolved: bool | None = None
     """SWE-bench's own verdict, for an official task."""
     repeats: dict[str, int] = Field(default_factory=dict)

@@ -152,6 +152,12 @@ class Controls:
         if not self.passed_recently() and results_of(self.run_again()).timed_out:
             raise self.environment_changed("its tests now time out")
 
+    def require_within_limits(self) -> None:
+        """Raise if the baseline goes over a limit of the sandbox too, since that is then not the patch's fault."""
+        if self._reference is None and (exceeded := results_of(self.empty()).exceeded):
+            raise TaskError(f"{self._name}: its tests need more with no patch as well. {exceeded} Raise that limit.")
+        self._require_reference(self.targets())
+
     def environment_changed(self, symptom: str) -> EnvironmentChanged:
         """The error to raise when the baseline no longer behaves as it did."""
         side = "with no patch" if self._reference is None else "with the reference"
@@ -207,7 +213,8 @@ class Controls:
         if (run := self.reference()) is None:
             return
         if (graded := targets.grade(run)).outcome is not Outcome.PASSED:
-            fault = ReferenceFails if graded.outcome is Outcome.FAILED else TaskError
+            ended = graded.outcome is Outcome.FAILED and not results_of(graded).exceeded
+            fault = ReferenceFails if ended else TaskError
             raise fault(f"{self._name} does not reproduce here: {_why_it_fails(graded)}")
 
     def _control(
@@ -275,6 +282,8 @@ class Controls:
 def _why_it_fails(reference: Verification) -> str:
     if reference.outcome is Outcome.NOT_APPLIED:
         return f"the reference is refused. {reference.findings[0].message}"
+    if exceeded := results_of(reference).exceeded:
+        return f"the reference's tests need more than they may have. {exceeded} Raise that limit."
     if reference.outcome is Outcome.TIMEOUT:
         return "the reference's tests time out; raise `test_timeout`"
     if not results_of(reference).statuses:

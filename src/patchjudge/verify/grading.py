@@ -46,7 +46,10 @@ def grade_patch(patch: bytes, controls: Controls, *, on_first_run: Callable[[Ver
     graded = targets.grade(run).replace(findings=_overlap_findings(run, runner))
     on_first_run(graded)
 
-    # A run of stale binaries or of no tests at all is not worth repeating.
+    # A run that was killed, or one of stale binaries or of no tests at all, is not worth repeating.
+    if exceeded := results_of(graded).exceeded:
+        controls.require_within_limits()
+        return _rejected(graded, Finding(rule=NOT_PASSED, severity=Severity.BLOCKER, message=exceeded))
     if results_of(graded).unbuilt and controls.patch_broke_build(graded):
         return _rejected(graded, _BROKEN_BUILD)
     if finding := ended_early(results_of(graded), controls):

@@ -37,14 +37,14 @@ def rerun_failures(
     """
     tries: Counter[str] = Counter()
     limit = RERUNS
-    while run.results and not run.results.timed_out:
+    while run.results and not (run.results.timed_out or run.results.exceeded):
         candidates = [name for name in failing(run) if at_once or tries[name] < limit]
         names = next_to_try(candidates, at_once)
         if not names or any(tries[name] >= limit for name in names):
             break
         only = None if whole else selection_for(names)
         rerun = results_of(again(only=only))
-        if rerun.timed_out:
+        if rerun.timed_out or rerun.exceeded:
             break
         selected = only is not None and rerun.steered
         limit = RERUNS if selected else WHOLE_RERUNS

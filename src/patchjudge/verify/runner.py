@@ -14,12 +14,12 @@ from enum import Enum, auto
 
 from patchjudge.diff.apply import Applied, File, apply, read_files, write_files
 from patchjudge.records.base import Blob
-from patchjudge.records.errors import SandboxError
+from patchjudge.records.errors import LimitExceeded, SandboxError
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.settings import Settings
 from patchjudge.records.shell import Shell
 from patchjudge.records.task import Task
-from patchjudge.records.verification import MAX_SAVED_FILE, PROJECT_FILES, Outcome, TouchedFile, Verification
+from patchjudge.records.verification import MAX_SAVED_FILE, PROJECT_FILES, Outcome, Results, TouchedFile, Verification
 from patchjudge.sandbox import Environment, Sandbox
 from patchjudge.sandbox.engine import ENGINES
 from patchjudge.sandbox.python.ladder import override_for
@@ -65,7 +65,7 @@ class TestRunner:
         self._project_files: tuple[TouchedFile, ...] = ()
 
     @contextmanager
-    def patched(self, patch: bytes) -> Iterator[tuple[Shell, Applied]]:
+    def patched(self, patch: bytes) -> Iterator[tuple[Sandbox, Applied]]:
         """A fresh sandbox with the patch applied, if it applies, and without the hidden tests."""
         with self._pool.sandbox() as shell:
             self._read_base(shell)
@@ -128,7 +128,13 @@ class TestRunner:
             if fill_caches:
                 _mark_start(shell)
             testing = time.monotonic()
-            run = self._run_command(shell, changed, run, only, rebuilt)
+            try:
+                run = self._run_command(shell, changed, run, only, rebuilt)
+            except LimitExceeded as limit:
+                run = run.replace(log=Blob.of(str(limit)))
+            if shell.exceeded:
+                # Whatever was reported before the end, the run did not finish.
+                return run.replace(results=Results(exceeded=shell.exceeded))
             seconds = {"prepare": testing - started, "tests": time.monotonic() - testing}
             if fill_caches:
                 self._fill_caches(shell)
@@ -141,7 +147,7 @@ class TestRunner:
 
     def _run_command(
         self,
-        shell: Shell,
+        shell: Sandbox,
         changed: list[str],
         run: Verification,
         only: Collection[str] | None,
@@ -153,6 +159,8 @@ class TestRunner:
         log, results = self.command.run(
             shell, [*changed, *graded.hidden, *rebuilt], self.settings.test_timeout, set_up=self.is_set_up, only=only
         )
+        if shell.exceeded:
+            return run.replace(log=Blob.of(log))
         _require_disk_space(shell)
         results = results.replace(witnessed=graded.witnessed(shell, changed), aliases=graded.aliases)
         return run.replace(log=Blob.of(log), results=results)
@@ -267,10 +275,10 @@ def _as_blob(file: File | None) -> Blob | None:
     return None if file is None else Blob.of(file.data)
 
 
-def _require_disk_space(shell: Shell) -> None:
+def _require_disk_space(shell: Sandbox) -> None:
     """Raise if the disk is full, which makes any test fail. We try a write, since a patch can forge log text."""
     done = shell.run(f"head -c 262144 /dev/zero >{shlex.quote(shell.scratch)}/room")
-    if not done.ok:
+    if not (done.ok or shell.exceeded):
         raise SandboxError(f"the sandbox's disk is full or failing: {done.tail()}")
 
 

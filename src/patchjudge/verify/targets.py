@@ -107,7 +107,7 @@ class Targets:
         kept = _tally(self.pass_to_pass, statuses, ("passed", "xfailed", "skipped"))
         if WHOLE_COMMAND not in fixed.failed + kept.failed:
             kept = kept.replace(failed=kept.failed + self._broken_steps(results, failing))
-        all_pass = not (fixed.failed or kept.failed or results.timed_out)
+        all_pass = not (fixed.failed or kept.failed or results.timed_out or results.exceeded)
         resolved = all_pass if results.resolved is None else results.resolved
         if results.timed_out:
             outcome = Outcome.TIMEOUT

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Self
 
 from patchjudge.diff import parse
@@ -13,6 +14,7 @@ from patchjudge.records.settings import CheckSettings, Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
 from patchjudge.sandbox import Environment
+from patchjudge.util.redact import Secrets
 from patchjudge.verify import official
 from patchjudge.verify.checks import Checks
 from patchjudge.verify.controls import Controls, ReferenceFails, TestsCannotStart, WitnessInterferes
@@ -23,6 +25,21 @@ VERSION = "3"
 """Raise it when the same inputs could give another verification, and add the old one to the list below."""
 _EARLIER_VERSIONS = ("2",)
 _LIMITS = {"test_timeout", "memory_mb", "max_processes", "max_output_mb", "pass_env"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Sealed(Log[Verification]):
+    """Control runs are saved without secrets, and read back with the names that their tests really have."""
+
+    log: Log[Verification]
+    secrets: Secrets
+    reference: bytes
+
+    def __iter__(self) -> Iterator[Verification]:
+        return map(self.secrets.unseal, self.log)
+
+    def append(self, record: Verification, /) -> None:
+        self.log.append(self.secrets.seal(self.secrets.mask_files(record, self.reference)))
 
 
 class Verifier:
@@ -39,6 +56,7 @@ class Verifier:
         controls: Callable[[str], Log[Verification]] = lambda key: [],
     ) -> None:
         self._task, self._settings, self._logs = task, settings, controls
+        self._secrets = Secrets.of(settings)
         grader = official.version() if task.eval_script else None
         inputs = (grader, task, environment.info, settings.model_dump(include=_LIMITS))
         self._key = digest(VERSION, *inputs)
@@ -68,7 +86,8 @@ class Verifier:
             return not_applied(f"it is not a patch: {diff.problem}", Verification(outcome=Outcome.NOT_RUN))
         verification = self._grade(patch)
         seconds = verification.seconds | {"total": round(time.monotonic() - started, 3)}
-        return verification.replace(results=None, seconds=seconds)
+        verification = verification.replace(results=None, seconds=seconds)
+        return self._secrets.hide_in(self._secrets.mask_files(verification, patch))
 
     def close(self) -> None:
         self._resources.close()
@@ -119,7 +138,8 @@ class Verifier:
     def _new_controls(self, environment: Environment, *, as_written: bool) -> Controls:
         runner = TestRunner(self._task, environment, self._settings, as_written=as_written)
         self._resources.callback(runner.close)
-        controls = Controls(runner, self._key, self._logs)
+        reference = self._task.reference.read() if self._task.reference else b""
+        controls = Controls(runner, self._key, lambda key: _Sealed(self._logs(key), self._secrets, reference))
         self._checks[controls] = Checks(controls)
         return controls
 

@@ -7,8 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from patchjudge.diff.apply import File, write_files
-from patchjudge.records.shell import Shell
+from patchjudge.records.errors import LimitExceeded
 from patchjudge.records.verification import Results
+from patchjudge.sandbox import Sandbox
 from patchjudge.verify.commands import Command, command_for
 from patchjudge.verify.runner import TestRunner, forget_bytecode
 
@@ -85,7 +86,7 @@ class Suite:
 class Bench:
     """One sandbox with some version of the code in it."""
 
-    def __init__(self, suite: Suite, shell: Shell, changed: list[str]) -> None:
+    def __init__(self, suite: Suite, shell: Sandbox, changed: list[str]) -> None:
         self.shell, self._suite, self._unbuilt = shell, suite, changed
 
     def write(self, files: Mapping[str, File | None]) -> None:
@@ -101,6 +102,8 @@ class Bench:
             raise TimeoutError
         command, set_up = self._suite.runnable(files), self._suite.runner.is_set_up
         _, results = command.run(self.shell, self._unbuilt, timeout, set_up=set_up, env={"PYTHONHASHSEED": str(seed)})
+        if self.shell.exceeded:
+            raise LimitExceeded(self.shell.exceeded)
         if results.timed_out:
             raise TimeoutError
         self._unbuilt = []
