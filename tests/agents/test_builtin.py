@@ -1,7 +1,6 @@
 import pytest
 
-from patchjudge.agents.builtin.actions import blocks_in
-from patchjudge.agents.builtin.prompts import Prompts
+from patchjudge.agents.builtin import Prompts, fenced_actions
 from patchjudge.records.errors import InputError, Owner
 from patchjudge.records.model import Message, Usage
 from support.model_server import ModelServer, Response, bash, call, error, overflow, rate_limit, say
@@ -90,7 +89,7 @@ def test_blocks_run_when_the_server_ignores_tools_but_only_the_first(rig):
     ],
 )
 def test_blocks_are_read_as_markdown_means_them(text, commands):
-    assert [action.command for action in blocks_in(Message(role="assistant", content=text))] == commands
+    assert [action.command for action in fenced_actions(Message(role="assistant", content=text))] == commands
 
 
 def test_bad_calls_and_cut_off_replies_are_answered_until_there_are_too_many(rig):

@@ -8,9 +8,8 @@ import zlib
 
 import pytest
 
-from patchjudge.agents.checkpoints import scan
-from patchjudge.agents.checkpoints.keeper import chain
-from patchjudge.agents.checkpoints.reading import only_reads
+from patchjudge.agents.checkpoints import files
+from patchjudge.agents.checkpoints.checkpointer import only_reads, valid_checkpoints
 from patchjudge.records.attempt import Checkpoint, Ending, Restoration
 from patchjudge.store.disk import Disk
 from patchjudge.store.journal import Blobs, Journal
@@ -113,7 +112,7 @@ def test_what_cannot_come_back_is_named(rig_for):
 
 @pytest.mark.parametrize("redirects", [False, True])
 def test_changes_deep_in_the_image_are_restored(rig_for, monkeypatch, redirects):
-    monkeypatch.setattr(scan, "_redirects", lambda *_: redirects)
+    monkeypatch.setattr(files, "_redirects", lambda *_: redirects)
     rig = rig_for("docker")
     work(
         rig,
@@ -195,10 +194,10 @@ def test_a_sandbox_without_the_tools_still_gives_its_patch(rig_for):
 
 def test_a_retry_voids_what_an_earlier_try_left_of_an_unfinished_step():
     begun, finished, unfinished, again = (Checkpoint(step=step, base=str(n)) for n, step in enumerate([0, 3, 5, 5]))
-    assert chain([begun, finished, unfinished], messages=5) == [begun, finished]
-    assert chain([begun, finished, unfinished, again], messages=6) == [begun, finished, again]
+    assert valid_checkpoints([begun, finished, unfinished], messages=5) == [begun, finished]
+    assert valid_checkpoints([begun, finished, unfinished, again], messages=6) == [begun, finished, again]
     last = Checkpoint(step=5, ending=Ending(reason="finished"))
-    assert chain([begun, finished, last], messages=5) == [begun, finished, last]
+    assert valid_checkpoints([begun, finished, last], messages=5) == [begun, finished, last]
 
 
 @pytest.mark.parametrize("command", ["cd src && grep -rn 'a b' . 2>/dev/null | head -5", "sed -n '1,9p' a/b.py; ls"])

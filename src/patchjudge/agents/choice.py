@@ -5,10 +5,8 @@ import threading
 from collections.abc import Iterable
 from itertools import chain
 
-from patchjudge.agents.builtin.agent import BuiltinAgent
-from patchjudge.agents.command import CommandAgent
-from patchjudge.agents.controls import Gold, Idle
-from patchjudge.agents.custom import load
+from patchjudge.agents.builtin import BuiltinAgent
+from patchjudge.agents.programs import CommandAgent, GoldAgent, IdleAgent, load_agent
 from patchjudge.agents.session import Agent
 from patchjudge.records.errors import InputError
 from patchjudge.records.model import Message
@@ -19,7 +17,7 @@ from patchjudge.util.limits import Spent
 def from_settings(
     settings: AgentSettings, *, earlier: Iterable[Iterable[Message]] = (), stop: threading.Event | None = None
 ) -> Agent:
-    """`earlier` are the run's conversations so far, which count towards its limits."""
+    """Make the agent. `earlier` are the run's conversations so far, which count towards its limits."""
     if sum(map(bool, (settings.model, settings.agent_command, settings.agent))) != 1:
         raise InputError("Give exactly one of --model, --agent-command and --agent.")
     for name in settings.agent_env:
@@ -34,9 +32,11 @@ def from_settings(
         agent = BuiltinAgent(settings.model, settings, Spent.on(chain.from_iterable(earlier)), stop)
     elif settings.agent_command:
         agent = CommandAgent(settings.agent_command)
+    elif settings.agent == "gold":
+        agent = GoldAgent()
+    elif settings.agent == "none":
+        agent = IdleAgent()
     else:
-        agent = (
-            Gold() if settings.agent == "gold" else Idle() if settings.agent == "none" else load(str(settings.agent))
-        )
+        agent = load_agent(str(settings.agent))
     agent.name = settings.agent_name or agent.name
     return agent

@@ -1,4 +1,4 @@
-"""All that an agent is given."""
+"""The `Agent` protocol, and the `Session` through which an agent works on one attempt."""
 
 import threading
 import time
@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
-from patchjudge.agents.checkpoints.keeper import Keeper
-from patchjudge.agents.terminal import Terminal
+from patchjudge.agents.checkpoints.checkpointer import Checkpointer
+from patchjudge.agents.checkpoints.processes import AgentShell
 from patchjudge.records.base import Log, now
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message
@@ -18,7 +18,10 @@ _POLL = 0.1
 
 
 class Agent(Protocol):
-    """One object serves every attempt of a run, from several threads. Subclass it to inherit `check`."""
+    """Anything that can work on a task. Subclass it to inherit `check`.
+
+    One object serves every attempt of a run, from several threads.
+    """
 
     name: str
 
@@ -31,7 +34,7 @@ class Agent(Protocol):
 
 
 class LimitReached(Exception):
-    """It ends an attempt in the ordinary way. Its message is the exit reason."""
+    """Ends an attempt in the ordinary way, not as a failure. Its message is the exit reason."""
 
 
 class Problem(NamedTuple):
@@ -42,32 +45,32 @@ class Problem(NamedTuple):
 
 
 class Session:
-    """The issue, the conversation so far, and a `Shell` in the repository."""
+    """All that an agent is given: the issue, the conversation so far, and a `Shell` in the repository."""
 
     def __init__(
         self,
         problem: Problem,
-        terminal: Terminal,
-        keeper: Keeper,
+        shell: AgentShell,
+        checkpointer: Checkpointer,
         conversation: Log[Message],
         *,
         max_seconds: float,
         stop: threading.Event,
     ) -> None:
         self.instance_id, self.issue = problem
-        self.workdir, self.scratch = terminal.sandbox.workdir, terminal.sandbox.scratch
+        self.workdir, self.scratch = shell.sandbox.workdir, shell.sandbox.scratch
         self.messages = [message for message in conversation if not message.replayed]
-        """Those of earlier tries too."""
+        """The conversation, with the messages of earlier tries."""
         spent = Spent.on(self.messages)
         self.usage, self._seconds = spent.usage, spent.seconds
-        self._terminal, self._keeper, self._conversation = terminal, keeper, conversation
+        self._shell, self._checkpointer, self._conversation = shell, checkpointer, conversation
         self._max_seconds, self._stop = max_seconds, stop
         self._since = time.monotonic()
         self._running = False
 
     @property
     def seconds(self) -> float:
-        """On the agent's clock, over all tries."""
+        """How long the agent has worked, over all tries."""
         return self._seconds + time.monotonic() - self._since
 
     def check(self) -> None:
@@ -83,7 +86,7 @@ class Session:
         self._running = True
         try:
             timeout = min(timeout, self._max_seconds - self.seconds)
-            done = self._terminal.run(command, timeout=timeout, env=env, max_output=max_output)
+            done = self._shell.run(command, timeout=timeout, env=env, max_output=max_output)
         finally:
             self._running = False
         if done.timed_out:
@@ -91,20 +94,20 @@ class Session:
         return done
 
     def read(self, path: str) -> bytes | None:
-        return self._terminal.sandbox.read(path)
+        return self._shell.sandbox.read(path)
 
     def write(self, path: str, data: bytes) -> None:
-        self._terminal.sandbox.write(path, data)
+        self._shell.sandbox.write(path, data)
 
     def excerpt(self, done: Completed, characters: int) -> str:
         """The start and the end of a command's output. Secrets go first, so that no cut leaves half of one."""
-        text = self._terminal.secrets.hide(done.output.decode(errors="replace"))
+        text = self._shell.secrets.hide(done.output.decode(errors="replace"))
         return shorten(text, characters, done.omitted)
 
     def record(self, message: Message, *, waited: float = 0.0) -> None:
         """Save a message. The time since the last one is the agent's, except what it `waited` for others."""
         message = message.replace(seconds=max(time.monotonic() - self._since - waited, 0.0), time=now())
-        hide = self._terminal.secrets.hide
+        hide = self._shell.secrets.hide
         calls = tuple(call.replace(arguments=hide(call.arguments)) for call in message.tool_calls)
         self._conversation.append(message.replace(content=hide(message.content), tool_calls=calls))
         self.messages.append(message)
@@ -119,7 +122,7 @@ class Session:
     def finish_step(self, command: str, output: Message) -> None:
         """Save the sandbox, then the command's output. A later try goes on from here."""
         started = time.monotonic()
-        self._keeper.save_step(len(self.messages), command)
+        self._checkpointer.save_step(len(self.messages), command)
         self.record(output, waited=time.monotonic() - started)
 
     @contextmanager
@@ -130,7 +133,7 @@ class Session:
         def watch() -> None:
             while not over.wait(_POLL):
                 if self._stop.is_set() and self._running:
-                    self._terminal.sandbox.interrupt()
+                    self._shell.sandbox.interrupt()
 
         watcher = threading.Thread(target=watch, daemon=True)
         watcher.start()
@@ -146,6 +149,7 @@ class Session:
 
 
 def shorten(text: str, characters: int, omitted: int = 0) -> str:
+    """The text with its middle cut out if it is too long. `omitted` counts what an earlier cut removed."""
     if len(text) <= characters:
         return text
     half = characters // 2

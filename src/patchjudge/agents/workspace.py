@@ -1,4 +1,4 @@
-"""One attempt from start to finish: prepare a sandbox, let the agent work, and capture whatever it leaves."""
+"""The sandbox side of an attempt: prepare it, let the agent work, capture the patch, and rebuild it later."""
 
 import threading
 import time
@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-from patchjudge.agents.builtin.agent import BuiltinAgent
-from patchjudge.agents.checkpoints.keeper import Keeper, chain
-from patchjudge.agents.controls import Gold, Idle
+from patchjudge.agents.builtin import BuiltinAgent
+from patchjudge.agents.checkpoints.checkpointer import Checkpointer, valid_checkpoints
+from patchjudge.agents.checkpoints.processes import AgentShell
+from patchjudge.agents.programs import GoldAgent, IdleAgent
 from patchjudge.agents.session import Agent, LimitReached, Problem, Session
-from patchjudge.agents.terminal import Terminal
+from patchjudge.diff.apply import apply
 from patchjudge.diff.capture import Capture
 from patchjudge.diff.history import remove_future
-from patchjudge.records.attempt import Attempt, Checkpoint, Ending
+from patchjudge.records.attempt import Attempt, Checkpoint, Ending, Restoration
 from patchjudge.records.base import Blob, Log
 from patchjudge.records.errors import Failure, Halted, LimitExceeded, Owner, PatchJudgeError
 from patchjudge.records.model import Message
@@ -25,6 +26,8 @@ from patchjudge.util.redact import Secrets
 
 
 class Workspace:
+    """The sandbox in which an agent makes one attempt. It stays open until the `with` block ends."""
+
     def __init__(
         self,
         task: Task,
@@ -50,7 +53,10 @@ class Workspace:
             self.sandbox.close()
 
     def attempt(self, agent: Agent) -> Attempt:
-        """Go on from what the two logs hold. Every fault comes back in the attempt, with the patch if there is one."""
+        """Run the agent, resuming from the saved conversation and checkpoints.
+
+        A failure is not raised. It comes back in the attempt, with the patch if there is one.
+        """
         replayed = Spent.on(self._conversation).usage.calls
         try:
             attempt = self._attempt(agent)
@@ -59,7 +65,7 @@ class Workspace:
             failure = Failure.of(error, Owner.INFRASTRUCTURE if isinstance(error, LimitExceeded) else None)
             attempt = Attempt(patch=None, exit_reason="not_started", failure=failure)
         spent = Spent.on(self._conversation)
-        known = spent.usage.calls or isinstance(agent, BuiltinAgent | Gold | Idle)
+        known = spent.usage.calls or isinstance(agent, BuiltinAgent | GoldAgent | IdleAgent)
         return self._secrets.hide_in(attempt).replace(
             usage=spent.usage if known else None,
             replayed=replayed,
@@ -74,19 +80,19 @@ class Workspace:
             remove_future(self.sandbox, self._task.base_commit)
             capture = Capture(self.sandbox)
             credentials = self._secrets.credentials(unless=self._is_public)
-            terminal = Terminal(self.sandbox, self._settings)
-            keeper = Keeper(terminal, self._settings, self._checkpoints)
+            shell = AgentShell(self.sandbox, self._settings)
+            checkpointer = Checkpointer(shell, self._settings, self._checkpoints)
             step = sum(not message.replayed for message in self._conversation)
-            earlier = chain(self._checkpoints, step)
-            restoration = keeper.restore(earlier) if earlier else None
+            earlier = valid_checkpoints(self._checkpoints, step)
+            restoration = checkpointer.restore(earlier) if earlier else None
             ending = earlier[-1].ending if earlier else None
             if ending is None:
-                keeper.begin(step)
+                checkpointer.begin(step)
         if ending is None:
-            ending = self._work(agent, terminal, keeper)
+            ending = self._work(agent, shell, checkpointer)
         with self._timing("capture"):
             attempt = self._capture(capture, ending, credentials)
-        return attempt.replace(restoration=restoration, notes=(*attempt.notes, *keeper.notes))
+        return attempt.replace(restoration=restoration, notes=(*attempt.notes, *checkpointer.notes))
 
     def _is_public(self, value: str) -> bool:
         """Whether the task holds it already, as it may a test database's password. A right patch could need it."""
@@ -98,10 +104,10 @@ class Workspace:
         # Git would take each line for a pattern of its own.
         return "\n" not in value and self.sandbox.run('git grep -qF -e "$VALUE"', env={"VALUE": value}).ok
 
-    def _work(self, agent: Agent, terminal: Terminal, keeper: Keeper) -> Ending:
+    def _work(self, agent: Agent, shell: AgentShell, checkpointer: Checkpointer) -> Ending:
         problem = Problem(self._task.instance_id, self._task.problem_statement)
         session = Session(
-            problem, terminal, keeper, self._conversation, max_seconds=self._settings.max_seconds, stop=self._stop
+            problem, shell, checkpointer, self._conversation, max_seconds=self._settings.max_seconds, stop=self._stop
         )
         with session.interruptible():
             ending = self._run(agent, session)
@@ -109,15 +115,15 @@ class Workspace:
         if not (ending.failure and ending.failure.retryable):
             try:
                 with self._timing("checkpoint"):
-                    keeper.save_end(len(session.messages), ending)
+                    checkpointer.save_end(len(session.messages), ending)
             except PatchJudgeError as error:
-                keeper.notes.append(f"The last checkpoint was not saved: {error}")
+                checkpointer.notes.append(f"The last checkpoint was not saved: {error}")
         return ending
 
     def _run(self, agent: Agent, session: Session) -> Ending:
         try:
             session.check()
-            reason = agent.solve(session, self._task) if isinstance(agent, Gold) else agent.run(session)
+            reason = agent.solve(session, self._task) if isinstance(agent, GoldAgent) else agent.run(session)
             return Ending(reason=self._secrets.hide(reason) if isinstance(reason, str) and reason else "finished")
         except LimitReached as limit:
             return Ending(reason=str(limit))
@@ -153,3 +159,24 @@ class Workspace:
             yield
         finally:
             self._seconds[stage] = time.monotonic() - started
+
+
+@contextmanager
+def rebuild(
+    task: Task, environment: Environment, settings: Settings, checkpoints: Log[Checkpoint], patch: bytes | None = None
+) -> Iterator[tuple[Sandbox, Restoration]]:
+    """Open an agent's final sandbox again, with its files and services, after the original is gone.
+
+    Without a final checkpoint, as for an imported attempt, only `patch` is applied.
+    """
+    saved = valid_checkpoints(checkpoints)
+    with environment.for_agent(settings.agent_command).open(network=settings.agent_network) as sandbox:
+        if saved and saved[-1].ending:
+            remove_future(sandbox, task.base_commit)
+            restoration = Checkpointer(AgentShell(sandbox, settings), settings, checkpoints).restore(saved)
+        else:
+            lost = ["everything but the patch, since there is no final checkpoint"]
+            if patch is None or (patch and not apply(sandbox, patch).ok):
+                lost = ["everything, since there is neither a final checkpoint nor a patch that applies"]
+            restoration = Restoration(sandbox="rebuilt", lost=tuple(lost))
+        yield sandbox, restoration

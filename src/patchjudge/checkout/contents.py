@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from patchjudge.checkout.filters import LFS, MAX_POINTER, Filters, LargeFiles, attributes, hash_in, is_attributes_file
-from patchjudge.checkout.source import SUBMODULE, CheckoutError, Entries, Source
+from patchjudge.checkout.repository import SUBMODULE, CheckoutError, ReadOnlyRepository, TreeEntries
 
 NO_CONVERSION = "* -text !eol -filter -ident !working-tree-encoding\n"
 """The attributes for a repository whose blobs are already as a checkout holds them."""
@@ -30,7 +30,7 @@ class Remote(Protocol):
         """The content that a Git LFS pointer stands for."""
 
 
-def is_plain(source: Source, entries: Entries) -> bool:
+def is_plain(source: ReadOnlyRepository, entries: TreeEntries) -> bool:
     """Whether Git alone, with nothing but the blobs, can check these out and patch them."""
     if any(entry.mode == SUBMODULE for entry in entries.values()):
         return False
@@ -38,7 +38,7 @@ def is_plain(source: Source, entries: Entries) -> bool:
     return not any(map(_CONVERTS.search, [*rules.values(), private_attributes(source)]))
 
 
-def private_attributes(source: Source) -> bytes:
+def private_attributes(source: ReadOnlyRepository) -> bytes:
     file = source.common_dir / "info" / "attributes"
     return file.read_bytes() if file.is_file() else b""
 
@@ -46,13 +46,13 @@ def private_attributes(source: Source) -> bytes:
 class Contents:
     """Reads any tree of one repository. Only the `base` commit is trusted to name a URL or to leave something out."""
 
-    def __init__(self, source: Source, base: str, remote: Remote | None = None) -> None:
+    def __init__(self, source: ReadOnlyRepository, base: str, remote: Remote | None = None) -> None:
         self._source, self._base, self._remote = source, base, remote
         self._filters, self._large_files = Filters(source, base), LargeFiles(source)
-        self._submodules: dict[tuple[bytes, bytes], Entries] = {}
+        self._submodules: dict[tuple[bytes, bytes], TreeEntries] = {}
         self._filtered: dict[tuple[bytes, str, bytes], bytes] = {}
 
-    def of(self, tree: str) -> Entries:
+    def of(self, tree: str) -> TreeEntries:
         """Raises CheckoutError."""
         self._source.complete(tree)
         entries = self._source.entries(tree)
@@ -66,7 +66,7 @@ class Contents:
                     files |= {path + b"/" + name: file for name, file in inner.items()}
         return files
 
-    def _convert(self, entries: Entries) -> Entries:
+    def _convert(self, entries: TreeEntries) -> TreeEntries:
         """In Git's order: its own conversions, and then the filter."""
         source = self._source
         found = attributes(source, entries, ("filter", "eol", "ident", "working-tree-encoding"))
@@ -85,7 +85,7 @@ class Contents:
                 names[path] = self._filtered[key] = self._filters.smudge(driver, path, names[path])
         return entries | {path: entries[path]._replace(name=name) for path, name in names.items()}
 
-    def _written(self, entries: Entries, paths: list[bytes]) -> dict[bytes, bytes]:
+    def _written(self, entries: TreeEntries, paths: list[bytes]) -> dict[bytes, bytes]:
         """The hashes of the files as Git writes them, with its filters off."""
         if not paths:
             return {}
@@ -108,7 +108,7 @@ class Contents:
             f"Run `git lfs fetch origin {self._base} HEAD` there, or add it to lfs.fetchexclude if no test needs it."
         )
 
-    def _submodule(self, path: bytes, commit: str, tree: str) -> Entries:
+    def _submodule(self, path: bytes, commit: str, tree: str) -> TreeEntries:
         """Empty for one that is absent on purpose."""
         source, shown = self._source, path.decode(errors="replace")
         name, _ = self._declared(path, tree)
@@ -122,28 +122,28 @@ class Contents:
             return {}
         if self._remote and "url" in declared:
             mirror, remote = self._remote.submodule(declared["url"], commit)
-            return self._inside(Source(mirror, source.scratch), path, commit, remote)
+            return self._inside(ReadOnlyRepository(mirror, source.scratch), path, commit, remote)
         raise CheckoutError(
             f"The submodule {shown} of {source.root} is not checked out, or lacks the commit {commit[:12]}. "
             "Run `git submodule update --init --recursive` there, and fetch that commit in the submodule. "
             f"If no test needs it, set submodule.{name}.update to `none` in Git's settings."
         )
 
-    def _inside(self, inner: Source, path: bytes, commit: str, remote: Remote | None) -> Entries:
+    def _inside(self, inner: ReadOnlyRepository, path: bytes, commit: str, remote: Remote | None) -> TreeEntries:
         at_base = self._source.ask("rev-parse", "--quiet", "--verify", f"{self._base}:{os.fsdecode(path)}")
         known = at_base and inner.ask("rev-parse", "--quiet", "--verify", f"{at_base}^{{commit}}")
         return Contents(inner, known or inner.save_tree({}), remote).of(commit)
 
-    def _clones_of(self, path: bytes, name: str) -> list[Source]:
+    def _clones_of(self, path: bytes, name: str) -> list[ReadOnlyRepository]:
         """The submodule in the work tree, and those that Git keeps when it is not checked out."""
         source = self._source
         folder = source.root / os.fsdecode(path)
-        clones = [Source(folder, source.scratch)] if (folder / ".git").exists() else []
+        clones = [ReadOnlyRepository(folder, source.scratch)] if (folder / ".git").exists() else []
         if name and ".." not in name.split("/"):
             for kept in dict.fromkeys(Path(f"{place}/modules/{name}") for place in (source.git_dir, source.common_dir)):
                 if (kept / "objects").is_dir() and not any(kept.samefile(clone.git_dir) for clone in clones):
                     env = {"GIT_DIR": str(kept), "GIT_WORK_TREE": str(source.new_folder())}
-                    clones.append(Source(kept, source.scratch, env))
+                    clones.append(ReadOnlyRepository(kept, source.scratch, env))
         return clones
 
     def _declared(self, path: bytes, tree: str) -> tuple[str, Mapping[str, str]]:

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from patchjudge.checkout.source import CheckoutError, Entries, Source
+from patchjudge.checkout.repository import CheckoutError, ReadOnlyRepository, TreeEntries
 
 LFS = "lfs"
 MAX_POINTER = 1024
@@ -20,7 +20,7 @@ MAX_POINTER = 1024
 _POINTER = re.compile(rb"version https://\S+/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize \d+\s*")
 
 
-def attributes(source: Source, entries: Entries, names: Collection[str]) -> dict[bytes, dict[str, str]]:
+def attributes(source: ReadOnlyRepository, entries: TreeEntries, names: Collection[str]) -> dict[bytes, dict[str, str]]:
     """For each file that has any of these attributes, their values."""
     rules = {path: entry for path, entry in entries.items() if is_attributes_file(path)}
     files = b"".join(path + b"\0" for path, entry in entries.items() if entry.is_file)
@@ -40,7 +40,7 @@ def is_attributes_file(path: bytes) -> bool:
 class LargeFiles:
     """The Git LFS files that a repository has on this machine."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ReadOnlyRepository) -> None:
         self._source = source
 
     def find(self, path: bytes, pointer: bytes) -> Path | None:
@@ -64,7 +64,7 @@ def hash_in(pointer: bytes) -> str:
 class Filters:
     """The filters of the user's Git settings. `base` is the commit whose scripts they may run."""
 
-    def __init__(self, source: Source, base: str) -> None:
+    def __init__(self, source: ReadOnlyRepository, base: str) -> None:
         self._source, self._base = source, base
 
     def clean(self, name: str, path: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""A task's base commit as a work tree that knows nothing of later history. The source is only ever read."""
+"""Finding or fetching a task's repository, and caching its base commit with none of the later history."""
 
 import functools
 import os
@@ -11,13 +11,13 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from patchjudge.checkout.contents import NO_CONVERSION, Contents, is_plain, private_attributes
-from patchjudge.checkout.source import NO_USER_CONFIG, OBJECT_VARIABLES, CheckoutError, Source
+from patchjudge.checkout.repository import CheckoutError, ReadOnlyRepository
 from patchjudge.records.base import digest
 from patchjudge.records.errors import PatchJudgeError, SandboxError, TaskError
 from patchjudge.records.settings import EnvironmentSettings
-from patchjudge.records.shell import GIT_HOOK_VARIABLES
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import cache_root, cached, locked, remove
+from patchjudge.util.git import NO_USER_CONFIG, OBJECT_VARIABLES, run_git, user_environment
 from patchjudge.util.redact import redact
 
 FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -27,8 +27,6 @@ _FETCH_SECONDS = 3600
 _ON_GITHUB = re.compile(r"\w[\w.-]*/[\w.-]+")
 _VERSIONED_BY_TAGS = r"setuptools.scm|scm.version|hatch-vcs|versioneer|versioningit|dynamic.versioning|pbr|describe"
 _SHAPES_A_CHECKOUT = re.compile(r"filter\..*|lfs\.fetch.*|submodule\..*\.update|core\.sparsecheckout")
-# A clone writes objects, which must not land in the folder where a hook holds a push.
-_NOT_INHERITED = (*GIT_HOOK_VARIABLES, *OBJECT_VARIABLES)
 
 
 def checkout(base: Path, destination: Path) -> None:
@@ -44,7 +42,7 @@ def base_repository(task: Task, settings: EnvironmentSettings) -> Path:
     """
     blobs = _copy_of_commit(task, settings)
     local = Path(task.repo).is_absolute() and Path(task.repo).is_dir()
-    with Source.open(Path(task.repo) if local else blobs) as source:
+    with ReadOnlyRepository.open(Path(task.repo) if local else blobs) as source:
         rules = private_attributes(source)
         if _is_plain(blobs) and (not rules or is_plain(source, {})):
             return blobs
@@ -59,7 +57,7 @@ def has_added_contents(base: Path) -> bool:
     return (base / "info" / "attributes").exists()
 
 
-def contents(task: Task, settings: EnvironmentSettings, source: Source, commit: str) -> Contents:
+def contents(task: Task, settings: EnvironmentSettings, source: ReadOnlyRepository, commit: str) -> Contents:
     """What a local repository lacks is for its user to fetch. For any other it is fetched here."""
     return Contents(source, commit, None if Path(task.repo).is_absolute() else _Remote(_url(task.repo), settings))
 
@@ -119,14 +117,14 @@ def _is_whole(copy: Path) -> bool:
 
 @functools.cache
 def _is_plain(copy: Path) -> bool:
-    with Source.open(copy) as source:
+    with ReadOnlyRepository.open(copy) as source:
         return is_plain(source, source.entries("HEAD"))
 
 
 def _add_contents(task: Task, settings: EnvironmentSettings, blobs: Path, folder: Path) -> None:
     base = _resolve(blobs, "HEAD")
     shutil.copytree(blobs, folder, dirs_exist_ok=True)
-    with Source.open(locate(task.replace(base_commit=base), settings)[0]) as source:
+    with ReadOnlyRepository.open(locate(task.replace(base_commit=base), settings)[0]) as source:
         files = contents(task, settings, source, base).of(base)
         if files != source.entries(base):
             who = f"PatchJudge <> {_git(blobs, 'log', '-1', '--no-show-signature', '--format=%ct').strip()} +0000"
@@ -140,6 +138,8 @@ def _add_contents(task: Task, settings: EnvironmentSettings, blobs: Path, folder
 
 @dataclass(frozen=True, slots=True)
 class _Remote:
+    """Fetches the submodules and Git LFS files of a repository that is named by its URL."""
+
     url: str
     settings: EnvironmentSettings
 
@@ -226,7 +226,7 @@ def _resolve(repository: Path, revision: str) -> str:
 
 def _extract(path: Path, commit: str, folder: Path) -> None:
     """Copy the kept commits' objects, one by one, so that nothing else can come along."""
-    with Source.open(path) as source:
+    with ReadOnlyRepository.open(path) as source:
         source.complete(commit)
         parents = _kept_commits(source, commit)
         listing = source.ask("for-each-ref", "--format=%(objectname) %(refname) %(*objectname)", "refs/tags")
@@ -243,7 +243,7 @@ def _extract(path: Path, commit: str, folder: Path) -> None:
     _git(folder, "config", "core.bare", "false")
 
 
-def _pack(source: Source, tips: str, folder: Path) -> None:
+def _pack(source: ReadOnlyRepository, tips: str, folder: Path) -> None:
     """Copy what the tips reach. A partial clone may lack the files of earlier commits, which no test needs."""
     borrowed = folder / "objects" / "info" / "alternates"
     borrowed.write_bytes(os.fsencode(source.objects))
@@ -252,7 +252,7 @@ def _pack(source: Source, tips: str, folder: Path) -> None:
     borrowed.unlink()
 
 
-def _kept_commits(source: Source, commit: str) -> dict[str, list[str]]:
+def _kept_commits(source: ReadOnlyRepository, commit: str) -> dict[str, list[str]]:
     """Each kept commit's parents: recent history, and all since the last release if the version is read from tags."""
     walks = [f"--max-count={_RECENT_COMMITS}"]
     metadata = (posixpath.join(source.folder, name) for name in ("pyproject.toml", "setup.py", "setup.cfg", "Makefile"))
@@ -268,14 +268,10 @@ def _init(folder: Path, *options: str) -> None:
 
 
 def _git(folder: Path, *arguments: str, stdin: str = "", check: bool = True, env: dict[str, str] | None = None) -> str:
-    inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-    done = subprocess.run(
-        ["git", "-C", folder, *arguments],
-        input=os.fsencode(stdin),
-        capture_output=True,
-        env=inherited | {"GIT_TERMINAL_PROMPT": "0", "GIT_NO_LAZY_FETCH": "1"} | (env or {}),
-        timeout=_FETCH_SECONDS,
-    )
+    """The output of a Git command in one of the cache's folders, or of one that only reads the user's."""
+    # A clone writes objects, which must not land in the folder where a hook holds a push.
+    variables = user_environment(without=OBJECT_VARIABLES) | {"GIT_NO_LAZY_FETCH": "1"} | (env or {})
+    done = run_git(folder, *arguments, env=variables, stdin=os.fsencode(stdin), timeout=_FETCH_SECONDS)
     if check and done.returncode:
         fault = SandboxError if done.returncode < 0 else TaskError  # A signal, such as Ctrl-C, is not the task's doing.
         raise fault(f"Git failed in {folder}: {done.stderr.decode(errors='replace').strip()}")

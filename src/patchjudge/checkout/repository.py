@@ -1,4 +1,4 @@
-"""A repository that is only ever read: Git gets a private index and object folder, and runs no hook or filter."""
+"""Reading a user's repository without ever writing to it."""
 
 import os
 import re
@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from patchjudge.records.errors import InputError, SandboxError
-from patchjudge.records.shell import GIT_HOOK_VARIABLES
+from patchjudge.util.git import NO_USER_CONFIG, OBJECT_VARIABLES, run_git, user_environment
 from patchjudge.util.redact import redact
 
 SUBMODULE = b"160000"
-NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-OBJECT_VARIABLES = ("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES")
 
-_HANDS_OFF = {
+_READ_ONLY_CONFIG = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "core.splitIndex": "false",
@@ -36,7 +34,9 @@ class CheckoutError(SandboxError):
     kind = "checkout_incomplete"
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
+    """A file, link or submodule in a Git tree."""
+
     mode: bytes
     name: bytes
     """The hash of its blob, or of a submodule's commit."""
@@ -46,20 +46,21 @@ class Entry(NamedTuple):
         return self.mode.startswith(b"100")
 
 
-Entries = dict[bytes, Entry]
+TreeEntries = dict[bytes, TreeEntry]
 """All the files of a tree, by path."""
 
 
-class Source:
-    """Sources that share a `scratch` folder see each other's objects, as a repository must see its submodules'."""
+class ReadOnlyRepository:
+    """A repository on the host, for which Git gets a private index and object folder, and runs no hook or filter.
+
+    Those that share a `scratch` folder see each other's objects, as a repository must see its submodules'.
+    """
 
     def __init__(self, path: Path, scratch: Path, env: Mapping[str, str] | None = None) -> None:
-        self._env = {name: value for name, value in os.environ.items() if name not in GIT_HOOK_VARIABLES}
-        self._env |= {"GIT_TERMINAL_PROMPT": "0", **(env or {})}
-        if (scratch / "objects").exists():
-            # In a hook, these name the objects of the outermost repository.
-            self._env = {name: value for name, value in self._env.items() if name not in OBJECT_VARIABLES}
-        self._settings = dict(_HANDS_OFF)
+        # In a hook, the object variables belong to the outermost repository, which is the first to use `scratch`.
+        is_inner = (scratch / "objects").exists()
+        self._env = user_environment(without=OBJECT_VARIABLES if is_inner else ()) | dict(env or {})
+        self._settings = dict(_READ_ONLY_CONFIG)
         self.root, self.scratch = path, scratch
         self.bare = self.git("rev-parse", "--is-inside-work-tree").strip() != b"true"
         self.folder = self.ask("rev-parse", "--show-prefix").removesuffix("/")
@@ -74,7 +75,7 @@ class Source:
         self.objects = scratch / "objects"
         (self.objects / "info").mkdir(parents=True, exist_ok=True)
         theirs = self.root / self.ask("rev-parse", "--git-path", "objects")
-        self._borrow(theirs)
+        self._add_alternate(theirs)
         self.index = self.new_folder() / "index"
         self._env |= {"GIT_INDEX_FILE": str(self.index), "GIT_OBJECT_DIRECTORY": str(self.objects)}
 
@@ -91,9 +92,9 @@ class Source:
         listing = self.ask("config", *options, "--list", "-z").split("\0")[:-1]
         return {key: value for key, _, value in (line.partition("\n") for line in listing)}
 
-    def entries(self, tree: str) -> Entries:
+    def entries(self, tree: str) -> TreeEntries:
         lines = (line.partition(b"\t") for line in self.git("ls-tree", "-r", "-z", tree).split(b"\0")[:-1])
-        return {path: Entry(*about.split()[::2]) for about, _, path in lines}
+        return {path: TreeEntry(*about.split()[::2]) for about, _, path in lines}
 
     def blobs(self, names: Iterable[bytes], limit: float = float("inf")) -> dict[bytes, bytes]:
         """The contents of those objects that are blobs of at most `limit` bytes."""
@@ -116,35 +117,35 @@ class Source:
         promisors = [key.split(".", 1)[1].removesuffix(".promisor") for key in self.config if key.endswith(".promisor")]
         remote = self.config.get("extensions.partialclone") or next(iter(promisors), None)
         asked: list[bytes] = []
-        complaint = ""
+        message = ""
         while missing := self.missing(tree):
             if remote is None or missing == asked:
                 raise CheckoutError(
                     f"{self.root} lacks files of {tree[:12]}, as a partial clone does, and they cannot be fetched. "
-                    f"Connect to its remote, or use a full clone. {complaint}".strip()
+                    f"Connect to its remote, or use a full clone. {message}".strip()
                 )
             asked = missing
             fetch = (*_FETCH_OBJECTS, "--filter=blob:none", "--", remote)
             settings = {"fetch.negotiationAlgorithm": "noop", f"remote.{remote}.partialclonefilter": "blob:none"}
             done = self.run(*fetch, stdin=b"\n".join(missing), settings=settings)
-            complaint = redact(done.stderr.decode(errors="replace"))
+            message = redact(done.stderr.decode(errors="replace"))
 
     def save(self, content: bytes | Path, kind: str = "blob") -> bytes:
         """Add an object to the private ones, and return its hash."""
         write = ("hash-object", "-w", "--no-filters", "-t", kind)
         if isinstance(content, Path):
-            return self.git(*write, "--", str(content), env=self._apart()).strip()
-        return self.git(*write, "--stdin", stdin=content, env=self._apart()).strip()
+            return self.git(*write, "--", str(content), env=self._private_repository()).strip()
+        return self.git(*write, "--stdin", stdin=content, env=self._private_repository()).strip()
 
-    def save_tree(self, entries: Entries) -> str:
-        env = self._apart() | self.index_of(entries)
+    def save_tree(self, entries: TreeEntries) -> str:
+        env = self._private_repository() | self.index_of(entries)
         return self.git("write-tree", "--missing-ok", env=env).decode().strip()
 
-    def index_of(self, entries: Entries) -> dict[str, str]:
+    def index_of(self, entries: TreeEntries) -> dict[str, str]:
         """The variables that give a command an index of just these entries."""
         env = {"GIT_INDEX_FILE": str(self.new_folder() / "index")}
         listing = b"".join(b"%s %s\t%s\0" % (*entry, path) for path, entry in entries.items())
-        self.git("update-index", "-z", "--index-info", stdin=listing, env=self._apart() | env)
+        self.git("update-index", "-z", "--index-info", stdin=listing, env=self._private_repository() | env)
         return env
 
     def work_tree_at(self, folder: Path) -> dict[str, str]:
@@ -152,14 +153,15 @@ class Source:
         return {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(folder)}
 
     def ask(self, *arguments: str) -> str:
-        """The answer, which is empty if the command fails."""
+        """A command's output as text, which is empty if the command fails."""
         return os.fsdecode(self.run(*arguments).stdout).removesuffix("\n")
 
     def git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        """A command's output. Raise InputError if the command fails."""
         done = self.run(*arguments, stdin=stdin, env=env)
         if done.returncode:
-            complaint = redact(done.stderr.decode(errors="replace").strip())
-            raise InputError(f"git {arguments[0]} failed in {self.root}: {complaint}")
+            message = redact(done.stderr.decode(errors="replace").strip())
+            raise InputError(f"git {arguments[0]} failed in {self.root}: {message}")
         return done.stdout
 
     def run(
@@ -169,19 +171,15 @@ class Source:
         env: Mapping[str, str] | None = None,
         settings: Mapping[str, str] | None = None,
     ) -> subprocess.CompletedProcess[bytes]:
-        variables, options = self._env | dict(env or {}), []
-        # By way of variables, since `-c` cannot take a filter whose name holds `=`.
-        for number, (key, value) in enumerate((self._settings | dict(settings or {})).items()):
-            variables[f"PATCHJUDGE_GIT_{number}"] = value
-            options.append(f"--config-env={key}=PATCHJUDGE_GIT_{number}")
-        command = ["git", "-C", variables.get("GIT_WORK_TREE", str(self.root)), *options, *arguments]
-        return subprocess.run(command, input=stdin, capture_output=True, env=variables)
+        variables = self._env | dict(env or {})
+        folder = Path(variables.get("GIT_WORK_TREE", self.root))
+        return run_git(folder, *arguments, env=variables, stdin=stdin, config=self._settings | dict(settings or {}))
 
-    def _borrow(self, objects: Path) -> None:
+    def _add_alternate(self, objects: Path) -> None:
         with (self.objects / "info" / "alternates").open("ab") as alternates:
             alternates.write(os.fsencode(objects) + b"\n")
 
-    def _apart(self) -> dict[str, str]:
+    def _private_repository(self) -> dict[str, str]:
         """The variables for a repository that sees none of the user's objects. Git touches those that it finds."""
         own = self.scratch / "own"
         env = {"GIT_DIR": str(own), "GIT_OBJECT_DIRECTORY": str(own / "objects"), "GIT_WORK_TREE": str(own)}
@@ -190,5 +188,5 @@ class Source:
             own.mkdir()
             hashes = self.ask("rev-parse", "--show-object-format")
             self.git("init", "--quiet", "--template=", f"--object-format={hashes}", env=env)
-            self._borrow(own / "objects")
+            self._add_alternate(own / "objects")
         return env

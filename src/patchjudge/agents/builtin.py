@@ -1,0 +1,325 @@
+"""The built-in agent: ask a model, run the bash commands that it asks for, and show it the output, until it stops.
+
+The next move follows from the saved messages alone, so resuming after a kill is the same code as starting.
+"""
+
+import re
+import threading
+import tomllib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from patchjudge import llm
+from patchjudge.agents.session import Agent, LimitReached, Session, shorten
+from patchjudge.llm.wire import document
+from patchjudge.records.errors import Halted, InputError
+from patchjudge.records.model import Message, ToolCall, Usage
+from patchjudge.records.settings import AgentSettings
+from patchjudge.util.limits import Limit, Limits, Spent
+from patchjudge.util.plugins import read_small
+
+MOST_BAD_REPLIES = 5
+"""This many replies in a row with no usable command end the attempt."""
+
+_BASH_PARAMETERS = {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]}
+
+CUT_OFF = "\n[cut off]"
+"""Ends a saved reply that the server did not finish."""
+
+# Models are trained in other harnesses, and end as they learned to there.
+_ENDING_TOOLS = {"submit", "finish"}
+_ENDING_COMMAND = re.compile(r"""(?:^|&&|;)[ \t]*echo ["']?COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|\Asubmit\Z""", re.M)
+_OPENING_FENCE = re.compile(r"(`{3,})(?:bash|sh|shell)", re.IGNORECASE)
+
+_LEAST_OUTPUT = 400
+
+_EXIT_REASONS = {Limit.STEPS: "step_limit", Limit.TOKENS: "token_limit", Limit.COST: "cost_limit"}
+
+_PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
+
+
+class Action(NamedTuple):
+    """One thing that a model's reply asks for: a command to run, the end of the attempt, or both."""
+
+    command: str | None
+    """None when there is nothing to run."""
+    call_id: str | None = None
+    ends: bool = False
+
+
+class Prompts:
+    """The texts of prompts.toml, with any that the user's file replaces."""
+
+    def __init__(self, replacements: Path | None = None) -> None:
+        self._texts = tomllib.loads(Path(__file__).with_name("prompts.toml").read_text(encoding="utf-8"))
+        if replacements:
+            self._replace(replacements)
+
+    def __call__(self, name: str, **values: object) -> str:
+        """The named text with its placeholders filled in one pass, so an issue that holds `{{output}}` is unchanged."""
+        return _PLACEHOLDER.sub(lambda found: str(values[found[1]]), self._texts[name])
+
+    def _replace(self, path: Path) -> None:
+        try:
+            texts = tomllib.loads(read_small(path).decode("utf-8-sig"))
+        except (OSError, ValueError, RecursionError) as error:
+            raise InputError(f"Cannot read the prompts in {path}, which must be TOML in UTF-8: {error}") from None
+        for name, text in texts.items():
+            if name not in self._texts or not isinstance(text, str):
+                raise InputError(f"{path}: `{name}` must be a string, and one of {', '.join(self._texts)}.")
+            known = set(_PLACEHOLDER.findall(self._texts[name]))
+            if unknown := set(_PLACEHOLDER.findall(text)) - known:
+                choices = ", ".join(sorted(known)) or "none"
+                raise InputError(f"{path}: `{name}` has no placeholder {min(unknown)}. It may use: {choices}.")
+        self._texts |= texts
+
+
+class ContextWindow:
+    """The part of a conversation that is sent to the model, once all of it no longer fits.
+
+    It shrinks only when the server refuses a request, and then by half, so that prompt caches stay useful.
+    """
+
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts = prompts
+        self._without_output = 0
+        """How many of the first steps are sent without their output."""
+        self._dropped = 0
+        """How many of the first steps are not sent at all."""
+        self._output_limit: int | None = None
+
+    def view(self, messages: Sequence[Message]) -> list[Message]:
+        system = next(message for message in reversed(messages) if message.role == "system")
+        task, *steps = _steps(messages)
+        if self._dropped:
+            note = self._prompts("steps_left_out", steps=self._dropped)
+            task = [task[0].replace(content=f"{task[0].content}\n\n{note}")]
+        view = [system, *task]
+        for number, (reply, *outputs) in enumerate(steps[self._dropped :], self._dropped):
+            view += [reply, *(self._fitted(output, number) for output in outputs)]
+        return view
+
+    def shrink(self, messages: Sequence[Message]) -> bool:
+        """Old outputs go first, then old steps, then most of the last output. False when nothing is left to go."""
+        _, *steps = _steps(messages)
+        old = len(steps) - 1
+        longest = max((len(output.content) for step in steps[-1:] for output in step[1:]), default=0)
+        longest = min(longest, self._output_limit or longest)
+        if self._without_output < old:
+            self._without_output += (old - self._without_output + 1) // 2
+        elif self._dropped < old:
+            self._dropped += (old - self._dropped + 1) // 2
+        elif longest > _LEAST_OUTPUT:
+            self._output_limit = longest // 2
+        else:
+            return False
+        return True
+
+    def _fitted(self, output: Message, step: int) -> Message:
+        if step < self._without_output:
+            return output.replace(content=self._prompts("output_left_out"))
+        return output.replace(content=shorten(output.content, self._output_limit)) if self._output_limit else output
+
+
+class RunLimits:
+    """Counts a whole run's steps and seconds against its limits. The client's budget counts tokens and cost."""
+
+    def __init__(self, settings: AgentSettings, earlier: Spent) -> None:
+        self._limits = Limits(steps=settings.run_max_steps, seconds=settings.run_max_seconds)
+        self._spent = earlier
+        self._lock = threading.Lock()
+
+    def take_step(self) -> None:
+        """Count a model call before it is made, so that workers cannot pass the limit together."""
+        with self._lock:
+            self._limits.enforce(self._spent)
+            self._spent += Spent(Usage(calls=1))
+
+    def add(self, *, steps: int = 0, seconds: float = 0.0) -> None:
+        with self._lock:
+            self._spent += Spent(Usage(calls=steps), seconds)
+
+
+class BuiltinAgent(Agent):
+    """`--model`: a model with one tool, bash. It gives commands as tool calls, or as fenced blocks of text."""
+
+    def __init__(self, model: str, settings: AgentSettings, earlier: Spent, stop: threading.Event | None) -> None:
+        self.name = model
+        self._settings = settings
+        self._prompts = Prompts(settings.agent_prompts)
+        self._limits = RunLimits(settings, earlier)
+        paid = with_prices(earlier.usage, settings)
+        budget = llm.Budget(settings.run_max_cost, settings.run_max_tokens, paid, name="run_max_cost or run_max_tokens")
+        self._client = llm.Client(model, settings.model_url, settings, budget=budget, stop=stop)
+        self._tools = [llm.Tool("bash", self._prompts("tool"), _BASH_PARAMETERS)]
+        self._systems = {
+            text: self._prompts("system", form=self._prompts("text_form" if text else "native_form"))
+            for text in (True, False)
+        }
+        self._no_tools = settings.tool_calls == "text"
+        self._no_price = False
+
+    def check(self) -> None:
+        self._client.check()
+
+    def run(self, session: Session) -> str:
+        window, saved = ContextWindow(self._prompts), len(session.messages)
+        task = self._prompts("task", issue=session.issue, workdir=session.workdir)
+        opening = [Message(role="system", content=self._systems[self._no_tools]), Message(role="user", content=task)]
+        for message in opening[saved:]:
+            session.record(message)
+        while True:
+            replies = [index for index, message in enumerate(session.messages) if message.role == "assistant"]
+            if replies and self._act(session, replies[-1], replayed=replies[-1] < saved):
+                return "finished"
+            if len(replies) >= MOST_BAD_REPLIES and all(
+                self._is_bad(session, session.messages[index]) for index in replies[-MOST_BAD_REPLIES:]
+            ):
+                return "bad_replies"
+            self._ask(session, window)
+
+    def _ask(self, session: Session, window: ContextWindow) -> None:
+        check_attempt_limits(session, self._settings)
+        self._no_price |= with_prices(session.usage, self._settings).cost is None
+        if self._settings.max_cost and self._no_price:
+            raise Halted("max_cost is set, but the cost is unknown. Set model_input_price and model_output_price.")
+        text = self._choose_form(session)
+        self._limits.take_step()
+        try:
+            reply = self._client.complete(
+                window.view(session.messages),
+                tools=None if text else self._tools,
+                temperature=self._settings.temperature,
+                max_tokens=self._settings.reply_tokens,
+            )
+        except llm.CallFailed as error:
+            self._limits.add(steps=error.usage.calls - 1)
+            self._recover(session, window, error)
+        else:
+            message = reply.message.replace(content=reply.message.content + CUT_OFF) if reply.cut_off else reply.message
+            session.record(message, waited=reply.waited)
+            self._limits.add(seconds=session.messages[-1].seconds)
+
+    def _recover(self, session: Session, window: ContextWindow, error: llm.CallFailed) -> None:
+        if error.usage.calls:
+            # It was billed, so it must be in the record whatever happens next.
+            session.record(Message(role="assistant", content=f"[{error}]{CUT_OFF}", usage=error.usage))
+        if isinstance(error, llm.ToolsUnsupported) and self._settings.tool_calls == "auto":
+            self._no_tools = True
+        elif isinstance(error, llm.Refused):
+            raise LimitReached("refused")
+        elif not isinstance(error, llm.ContextOverflow):
+            raise error
+        elif not window.shrink(session.messages):
+            raise LimitReached("context_limit")
+
+    def _choose_form(self, session: Session) -> bool:
+        """True for the text form. A change of form is a new system message, which takes the place of the old."""
+        if self._no_tools and not self._in_text_form(session):
+            session.record(Message(role="system", content=self._systems[True]))
+        return self._in_text_form(session)
+
+    def _in_text_form(self, session: Session) -> bool:
+        return any(message.role == "system" and message.content == self._systems[True] for message in session.messages)
+
+    def _act(self, session: Session, index: int, *, replayed: bool) -> bool:
+        """Do what is left of the reply at `index`. True if it ends the attempt."""
+        reply = session.messages[index]
+        answered = sum(message.role != "system" for message in session.messages[index + 1 :])
+        actions = self._actions(session, reply)
+        if not actions and reply.content.endswith(CUT_OFF):
+            if not answered:
+                session.record(Message(role="user", content=self._prompts("cut_off")))
+            return False
+        # A model that writes several blocks has imagined the output of the first.
+        extra = not reply.tool_calls and len(actions) > 1
+        actions = actions[:1] if extra else actions
+        if replayed and (actions[answered:] or not actions):
+            session.replay(reply)
+        for action in actions[answered:]:
+            self._perform(session, action, f"\n\n{self._prompts('extra_blocks')}" if extra else "")
+        return not actions or any(action.ends for action in actions)
+
+    def _actions(self, session: Session, reply: Message) -> list[Action]:
+        if reply.tool_calls or self._settings.tool_calls == "native":
+            return tool_actions(reply)
+        # Some servers ignore tools without a word. But once a model has called one, a block is only an example.
+        has_called = not self._no_tools and any(message.tool_calls for message in session.messages)
+        return [] if has_called else fenced_actions(reply)
+
+    def _is_bad(self, session: Session, reply: Message) -> bool:
+        return all(action.command is None for action in self._actions(session, reply))
+
+    def _perform(self, session: Session, action: Action, remark: str) -> None:
+        answer = Message(role="tool" if action.call_id else "user", content="", tool_call_id=action.call_id)
+        if action.command is None:
+            session.record(answer.replace(content="" if action.ends else self._prompts("bad_call")))
+            return
+        room = self._settings.output_characters
+        done = session.run(action.command, timeout=self._settings.command_timeout, max_output=16 * room)
+        output = session.excerpt(done, room)
+        content = self._prompts("timed_out" if done.timed_out else "output", status=done.exit_code, output=output)
+        session.finish_step(action.command, answer.replace(content=content + remark))
+        self._limits.add(seconds=session.messages[-1].seconds)
+
+
+def check_attempt_limits(session: Session, settings: AgentSettings) -> None:
+    """End the attempt if it has reached a limit. That is its result, whereas a run's limit leaves it pending."""
+    session.check()
+    if limit := Limits.of_attempt(settings).reached(Spent(with_prices(session.usage, settings))):
+        raise LimitReached(_EXIT_REASONS[limit])
+
+
+def with_prices(usage: Usage, settings: AgentSettings) -> Usage:
+    """The usage with its cost. Prices that are first given on a resume also count for the earlier calls."""
+    read, written = settings.model_input_price, settings.model_output_price
+    if usage.cost is not None or read is None or written is None:
+        return usage
+    return usage.replace(cost=(usage.input_tokens * read + usage.output_tokens * written) / 1e6)
+
+
+def tool_actions(reply: Message) -> list[Action]:
+    """The actions in a reply's tool calls."""
+    return [_tool_action(call) for call in reply.tool_calls]
+
+
+def fenced_actions(reply: Message) -> list[Action]:
+    """The actions in a reply's fenced blocks, apart from those in its reasoning."""
+    return [_command_action(command) for command in _fenced_commands(reply.content.rpartition("</think>")[2])]
+
+
+def _tool_action(call: ToolCall) -> Action:
+    command = document(call.arguments.encode(errors="replace")).get("command")
+    if call.name == "bash" and isinstance(command, str):
+        return _command_action(command, call.id)
+    return Action(None, call.id, ends=call.name in _ENDING_TOOLS)
+
+
+def _command_action(command: str, call_id: str | None = None) -> Action:
+    return Action(command, call_id, ends=bool(_ENDING_COMMAND.search(command.strip())))
+
+
+def _fenced_commands(text: str) -> Iterator[str]:
+    lines = iter(text.replace("\r\n", "\n").split("\n"))
+    for line in lines:
+        start = max(line.find("```"), 0)
+        if opening := _OPENING_FENCE.fullmatch(line[start:].rstrip()):
+            indent = "" if line[:start].strip() else line[:start]
+            body: list[str] = []
+            for inner in lines:
+                if inner.strip() == opening[1]:
+                    yield "\n".join(body)
+                    break
+                body.append(inner.removeprefix(indent))
+
+
+def _steps(messages: Sequence[Message]) -> list[list[Message]]:
+    """The task, then each reply with its outputs."""
+    steps: list[list[Message]] = [[]]
+    for message in messages:
+        if message.role == "assistant":
+            steps.append([])
+        if message.role != "system":
+            steps[-1].append(message)
+    return steps
