@@ -1,6 +1,6 @@
 import pytest
 
-from patchjudge.agents.builtin.prompts import Prompts
+from patchjudge.agents.builtin import Prompts
 from patchjudge.config import amend, load_settings, parse_assignment
 from patchjudge.judge import PatchJudge, quick_judge, score_batch
 from patchjudge.records.errors import InputError

@@ -14,7 +14,7 @@ from support.sandboxes import IMAGE, require, settings_for
 @pytest.fixture
 def bare_machine(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr("patchjudge.sandbox.bubblewrap.obstacle", lambda: "bubblewrap is not installed")
+    monkeypatch.setattr("patchjudge.sandbox.native.bubblewrap.why_unavailable", lambda: "bubblewrap is not installed")
     choice._require.cache_clear()
 
 

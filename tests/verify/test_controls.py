@@ -10,10 +10,10 @@ import pytest
 from patchjudge.records.errors import Owner, SandboxError
 from patchjudge.records.verification import Outcome
 from patchjudge.sandbox import environment_for
+from patchjudge.sandbox.cleanup import process_label
 from patchjudge.sandbox.engine import Engine
-from patchjudge.sandbox.group import SandboxGroup
 from patchjudge.sandbox.host import HostEnvironment
-from patchjudge.sandbox.owner import own_label
+from patchjudge.sandbox.protocol import SandboxGroup
 from patchjudge.verify import Verifier
 from support.repos import BUGGY, FIX, FIXED, WRONG_FIX, patch
 from support.sandboxes import settings_for
@@ -116,7 +116,7 @@ def test_a_missing_runner_is_the_infrastructures_fault_and_is_not_saved(task, tm
 
 
 def test_a_killed_container_is_the_infrastructures_fault(task):
-    docker = ["docker", "ps", "--quiet", "--filter", f"label={own_label(Engine('docker'))}"]
+    docker = ["docker", "ps", "--quiet", "--filter", f"label={process_label(Engine('docker'))}"]
     with verifying(task(before="sleep 600"), "docker") as check, ThreadPoolExecutor() as pool:
         running = pool.submit(check, FIX)
         while not running.done():

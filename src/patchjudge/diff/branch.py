@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from patchjudge.checkout.filters import Filters, attributes
-from patchjudge.checkout.source import SUBMODULE, Entries, Entry, Source
+from patchjudge.checkout.repository import SUBMODULE, ReadOnlyRepository, TreeEntries, TreeEntry
 from patchjudge.diff.apply import paths_of, without_present
 from patchjudge.diff.parser import clean, parse
 from patchjudge.records.base import Blob
@@ -26,7 +26,7 @@ class NotAppliedError(Exception):
     """The patch does not apply. The message is Git's reason."""
 
 
-class Repository(Source):
+class Repository(ReadOnlyRepository):
     """A user's repository with a private index. The change is from a base commit to what a `stage` method put there."""
 
     def __init__(self, path: Path, scratch: Path, env: Mapping[str, str] | None = None) -> None:
@@ -98,7 +98,7 @@ class Repository(Source):
         entries = self._staged()
         for path, inner in self._edited.items():
             commit = f"tree {inner.staged_tree()}\nauthor {_NOBODY}\ncommitter {_NOBODY}\n\nUncommitted work\n"
-            entries[path] = Entry(SUBMODULE, self.save(commit.encode(), "commit"))
+            entries[path] = TreeEntry(SUBMODULE, self.save(commit.encode(), "commit"))
         return self.save_tree(entries)
 
     def patch(self, base: str, prefix: str = "") -> bytes:
@@ -129,9 +129,9 @@ class Repository(Source):
         wanted = (entry for entry in entries if any(fnmatchcase(os.fsdecode(entry[2]), name) for name in PROJECT_FILES))
         return self._files({path: [about.split()[2]] * 2 for about, _, path in wanted})
 
-    def _staged(self) -> Entries:
+    def _staged(self) -> TreeEntries:
         lines = (line.partition(b"\t") for line in self.git("ls-files", "--stage", "-z").split(b"\0")[:-1])
-        return {path: Entry(*about.split()[:2]) for about, _, path in lines}
+        return {path: TreeEntry(*about.split()[:2]) for about, _, path in lines}
 
     def _untracked(self, less: Collection[os.stat_result]) -> list[bytes]:
         others = self.git("ls-files", "-z", "--others", "--exclude-standard", *_NO_CACHES).split(b"\0")[:-1]
@@ -146,7 +146,7 @@ class Repository(Source):
             )
         return new
 
-    def _filter(self, base: str, entries: Entries, paths: list[bytes]) -> None:
+    def _filter(self, base: str, entries: TreeEntries, paths: list[bytes]) -> None:
         """Stage again those of the paths that have a filter, since Git ran none."""
         if not (self.filters and any(paths)):
             return

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from patchjudge import diff
 from patchjudge.checkout.contents import Contents
-from patchjudge.checkout.source import CheckoutError
+from patchjudge.checkout.repository import CheckoutError
 from patchjudge.config import FILE
 from patchjudge.diff.branch import NotAppliedError, Repository
 from patchjudge.judge import PatchJudge

@@ -10,7 +10,7 @@ from contextlib import suppress
 from patchjudge import diff
 from patchjudge.checkout.contents import Contents, is_plain
 from patchjudge.checkout.filters import is_attributes_file
-from patchjudge.checkout.source import CheckoutError
+from patchjudge.checkout.repository import CheckoutError
 from patchjudge.diff.branch import NotAppliedError, Repository
 from patchjudge.records.base import Blob
 from patchjudge.records.settings import Settings

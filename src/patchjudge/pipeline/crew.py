@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from patchjudge.pipeline.scorers import Scorer
 from patchjudge.records.settings import Settings
-from patchjudge.sandbox.group import SandboxGroup
+from patchjudge.sandbox.protocol import SandboxGroup
 
 if TYPE_CHECKING:
     from patchjudge.agents import Agent

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from patchjudge.checkout.source import CheckoutError
+from patchjudge.checkout.repository import CheckoutError
 from patchjudge.pipeline.backlog import Backlog
 from patchjudge.records.errors import InputError, SandboxError, TaskError
 from patchjudge.records.run import Planned

@@ -1,4 +1,4 @@
-"""A folder of slow things that threads and processes share, and that `kill -9` cannot leave half made."""
+"""The cache folder, which threads and processes share, and in which `kill -9` cannot leave an entry half made."""
 
 import fcntl
 import os
@@ -18,7 +18,7 @@ def cache_root(settings: EnvironmentSettings) -> Path:
 
 @contextmanager
 def locked(entry: Path) -> Iterator[None]:
-    """Be the only one at work on `entry`. The kernel lets go for a holder that dies."""
+    """Hold an exclusive lock on `entry`. The kernel releases it if the holder dies."""
     entry.parent.mkdir(parents=True, exist_ok=True)
     with entry.with_name(f"{entry.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

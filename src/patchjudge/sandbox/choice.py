@@ -11,11 +11,10 @@ from patchjudge.records.errors import SandboxError
 from patchjudge.records.settings import Settings
 from patchjudge.records.shell import SandboxKind
 from patchjudge.records.task import Task
-from patchjudge.sandbox.container import ContainerEnvironment, image_of
+from patchjudge.sandbox.docker import ContainerEnvironment, image_of
 from patchjudge.sandbox.engine import ENGINES, Engine
-from patchjudge.sandbox.group import SandboxGroup
 from patchjudge.sandbox.host import HostEnvironment
-from patchjudge.sandbox.protocol import Environment
+from patchjudge.sandbox.protocol import Environment, SandboxGroup
 
 _LEAST_FREE_BYTES = 2**28
 _IMAGES_TRIED = 20
@@ -27,7 +26,7 @@ _CHOICES = (
 
 
 def _native(task: Task, settings: Settings, group: SandboxGroup) -> Environment:
-    from patchjudge.sandbox.native import NativeEnvironment
+    from patchjudge.sandbox.native.environment import NativeEnvironment
 
     return NativeEnvironment(task, settings, group)
 
@@ -83,7 +82,7 @@ def _require(kind: SandboxKind) -> None:
     if kind in ("docker", "podman"):
         Engine(kind).ping()
     elif kind == "native":
-        from patchjudge.sandbox.bubblewrap import obstacle
+        from patchjudge.sandbox.native.bubblewrap import why_unavailable
 
-        if problem := obstacle():
+        if problem := why_unavailable():
             raise SandboxError(problem)

@@ -11,10 +11,10 @@ from pathlib import Path
 from patchjudge.records.base import Record
 from patchjudge.records.errors import SandboxError
 from patchjudge.records.settings import Settings
-from patchjudge.sandbox.bubblewrap import can_overlay, obstacle
 from patchjudge.sandbox.cache import cache_root
 from patchjudge.sandbox.engine import ENGINES, Engine
-from patchjudge.sandbox.python.interpreters import installed
+from patchjudge.sandbox.native.bubblewrap import can_overlay, why_unavailable
+from patchjudge.sandbox.native.interpreters import installed
 
 _ROOMY_GIB = 5
 _EXTRAS = {
@@ -25,6 +25,8 @@ _EXTRAS = {
 
 
 class Ability(Record):
+    """One line of `patchjudge doctor`: something that this machine can or cannot do."""
+
     name: str
     ready: bool
     detail: str
@@ -55,7 +57,7 @@ def _engines() -> Iterator[Ability]:
 
 
 def _native() -> Ability:
-    problem = obstacle()
+    problem = why_unavailable()
     return Ability(name="native", ready=not problem, detail=problem or "bubblewrap starts a sandbox")
 
 

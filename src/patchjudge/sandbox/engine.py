@@ -15,6 +15,8 @@ _PULL_SECONDS = 7200
 
 @dataclass(frozen=True)
 class Engine:
+    """A container engine. Call it with command-line arguments to get its output, or a SandboxError."""
+
     name: EngineName
 
     def __call__(self, *arguments: str, timeout: float = 600) -> str:

@@ -11,12 +11,10 @@ from patchjudge.records.settings import Settings
 from patchjudge.records.shell import EnvironmentInfo
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cache import remove
-from patchjudge.sandbox.channel import Channel
+from patchjudge.sandbox.cleanup import process_folder
 from patchjudge.sandbox.clones import base_repository, checkout
-from patchjudge.sandbox.group import SandboxGroup
-from patchjudge.sandbox.owner import own_folder
-from patchjudge.sandbox.protocol import Environment, Sandbox
-from patchjudge.sandbox.variables import import_from, passed_on
+from patchjudge.sandbox.protocol import Environment, Sandbox, SandboxGroup
+from patchjudge.sandbox.shell import BashSandbox, passed_variables, python_path_script
 
 # Variables that say where tools are. Any other may hold a secret.
 _TOOLING = (
@@ -27,11 +25,13 @@ _TOOLING = (
 
 
 class HostEnvironment(Environment):
+    """Gives each sandbox a fresh checkout, home and temporary folder, and this machine's own tools."""
+
     def __init__(self, task: Task, settings: Settings, group: SandboxGroup) -> None:
         self._task, self._settings, self._group = task, settings, group
         self._base = base_repository(task, settings)
         tooling = {name: os.environ[name] for name in _TOOLING if name in os.environ}
-        self._variables = tooling | {"PYTHONUSERBASE": site.getuserbase()} | passed_on(settings)
+        self._variables = tooling | {"PYTHONUSERBASE": site.getuserbase()} | passed_variables(settings)
         self.info = EnvironmentInfo(
             sandbox="none",
             digest=digest(self._base.name, tooling, settings.pass_env),
@@ -39,16 +39,16 @@ class HostEnvironment(Environment):
         )
 
     def open(self, *, network: bool = False) -> Sandbox:
-        root = Path(tempfile.mkdtemp(dir=own_folder()))
+        root = Path(tempfile.mkdtemp(dir=process_folder()))
         for name in ("home", "tmp"):
             (root / name).mkdir()
         checkout(self._base, root / "repo")
         setup = [
             f"ulimit -c 0; ulimit -d {self._settings.memory_mb * 1024}",
             f"clean_up() {{ rm -rf -- {shlex.quote(str(root))}; }}",
-            import_from(self._task.folder),
+            python_path_script(self._task.folder),
         ]
-        return Channel(
+        return BashSandbox(
             ["bash"],
             self._settings,
             self._group,
@@ -57,5 +57,5 @@ class HostEnvironment(Environment):
             writable=[str(root / name) for name in ("repo", "home", "tmp")],
             setup="\n".join(setup),
             env=self._variables | {"HOME": str(root / "home"), "TMPDIR": str(root / "tmp")},
-            ended=lambda _: remove(root),
+            on_close=lambda _: remove(root),
         )

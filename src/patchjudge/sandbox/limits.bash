@@ -1,4 +1,4 @@
-# What a channel does about limits. Only a sandbox with a process namespace of its own may be given this, since it
+# How shell.bash enforces limits. Only a sandbox with a process namespace of its own may be given this, since it
 # kills every process that it sees. All but the removal of files works when no process can be started.
 
 limit() { # MEBIBYTES
@@ -19,7 +19,7 @@ before_command() {
 } 2>/dev/null
 
 confine() {
-    # Out of memory, the kernel kills a command before it kills the channel.
+    # Out of memory, the kernel kills a command before it kills this shell.
     echo 1000 >/proc/self/oom_score_adj
     [ -z "${most_processes-}" ] || ulimit -u "$most_processes"
 } 2>/dev/null
@@ -45,18 +45,18 @@ within_limits() {
     [ "$kills" = "$known_kills" ] || return 2
 }
 
-tell_refusal() { # MARK
+report_limits() { # MARK
     within_limits
     printf '%s%s%03d' "$1" "$1" "$?"
 }
 
 # Ends the reply to a command that has met a limit.
-patrol() { # MARK
+poll_limits() { # MARK
     within_limits || printf '%s137' "$1"
 }
 
-# Bash itself ends when it cannot fork, and these are its last words.
-last_words() {
+# Bash itself ends when it cannot fork, so it reports the limit as it exits.
+on_exit() {
     within_limits || echo "limit reached: $?" >&2
 }
 

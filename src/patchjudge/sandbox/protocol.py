@@ -1,5 +1,6 @@
-"""What every kind of sandbox offers."""
+"""The `Sandbox` and `Environment` protocols, which every kind of sandbox implements, and a run's group of sandboxes."""
 
+import threading
 from collections.abc import Callable, Iterator
 from typing import Protocol, Self
 
@@ -60,3 +61,27 @@ class Environment(Protocol):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class SandboxGroup:
+    """The open sandboxes of one run, so that stopping it closes those and no others.
+
+    Give it to `environment_for`. Every sandbox of that environment is in the group for as long as it is open.
+    """
+
+    def __init__(self) -> None:
+        self._open: set[Sandbox] = set()
+
+    def add(self, sandbox: Sandbox) -> None:
+        self._open.add(sandbox)
+
+    def discard(self, sandbox: Sandbox) -> None:
+        self._open.discard(sandbox)
+
+    def close_all(self) -> None:
+        """Close the sandboxes that are open now, all at once. Any thread may call this."""
+        closers = [threading.Thread(target=sandbox.close) for sandbox in self._open.copy()]
+        for closer in closers:
+            closer.start()
+        for closer in closers:
+            closer.join()

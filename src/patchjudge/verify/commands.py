@@ -11,7 +11,7 @@ from patchjudge.records.errors import TaskError
 from patchjudge.records.shell import Completed, EnvironmentInfo, SandboxKind, Shell
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Results, Status
-from patchjudge.sandbox.variables import in_folder
+from patchjudge.sandbox.shell import in_folder
 from patchjudge.verify import official, rebuild
 from patchjudge.verify.official import EvalScript, with_exit_code
 from patchjudge.verify.reports import read_junit

@@ -18,7 +18,7 @@ from types import ModuleType
 from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Results, Status
-from patchjudge.sandbox.container import ACTIVATION
+from patchjudge.sandbox.docker import ACTIVATION
 from patchjudge.verify.rebuild import COMPILED, PACKAGING
 from patchjudge.verify.reports import UnittestId
 

@@ -22,7 +22,7 @@ from patchjudge.records.task import Task
 from patchjudge.records.verification import MAX_SAVED_FILE, PROJECT_FILES, Outcome, Results, TouchedFile, Verification
 from patchjudge.sandbox import Environment, Sandbox
 from patchjudge.sandbox.engine import ENGINES
-from patchjudge.sandbox.python.ladder import override_for
+from patchjudge.sandbox.native.candidates import override_for
 from patchjudge.verify.commands import command_for
 from patchjudge.verify.graded_tests import GradedTests
 

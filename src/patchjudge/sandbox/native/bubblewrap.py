@@ -1,4 +1,4 @@
-"""The walls of the native sandbox: one bubblewrap command line, for builds, agents and tests alike."""
+"""The bubblewrap command line that isolates a native sandbox, for builds, agents and tests alike."""
 
 import functools
 import shutil
@@ -20,7 +20,7 @@ _ETC = """alternatives ca-certificates crypto-policies fonts java* ld.so.* local
     perl php pki/ca-trust pki/tls/cert.pem pki/tls/certs protocols python3* services ssl/cert.pem ssl/certs
     ssl/openssl.cnf terminfo timezone"""
 _ETC_FOR_NETWORK = ("/etc/hosts", "/etc/resolv.conf")
-FILES = Path(__file__).with_name("native_files")
+FILES = Path(__file__).with_name("files")
 _ENV = {"PATH": SYSTEM_PATH, "HOME": HOME, "USER": "sandbox", "LOGNAME": "sandbox", "LANG": "C.UTF-8"}
 
 
@@ -29,7 +29,7 @@ class BuildError(PatchJudgeError):
 
 
 @dataclass(frozen=True, slots=True)
-class Walls:
+class BwrapConfig:
     """What a sandbox sees beyond the system's files. Each mapping goes from a path inside to a path on the host."""
 
     readable: Mapping[str, Path] = field(default_factory=dict)
@@ -100,12 +100,12 @@ class Walls:
 
 
 @functools.cache
-def obstacle() -> str | None:
+def why_unavailable() -> str | None:
     """Why no native sandbox can start here, and what to do about it."""
     if shutil.which("bwrap") is None:
         return "bubblewrap is not installed; on Linux, install the `bubblewrap` package (conda-forge has it too)"
     try:
-        Walls().run("bash", "-c", "git --version", timeout=60)
+        BwrapConfig().run("bash", "-c", "git --version", timeout=60)
     except BuildError as error:
         return (
             f"bubblewrap cannot run bash and git ({error}); it needs unprivileged user namespaces: see the sysctls "
@@ -116,9 +116,9 @@ def obstacle() -> str | None:
 
 @functools.cache
 def can_overlay(folder: Path) -> bool:
-    """It takes bubblewrap 0.11, Linux 5.11 and a file system that can be a lower layer."""
+    """Whether `folder` can be mounted under an overlay. That takes bubblewrap 0.11 and Linux 5.11."""
     try:
-        Walls(overlaid={WORKDIR: folder}).run("true", timeout=60)
+        BwrapConfig(overlaid={WORKDIR: folder}).run("true", timeout=60)
     except BuildError:
         return False
     return True

@@ -13,7 +13,10 @@ from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
 from patchjudge.records.errors import TaskError
+from patchjudge.records.settings import EnvironmentOverride
+from patchjudge.sandbox.native.project import Project
 
+_PYTHON_IN_COMMAND = re.compile(r"(?:\bpython3\.|\s-e ?py3)(\d\d?)\b")
 _OLDEST = 6
 _OLDEST_DOWNLOAD = 8
 WHEELS_APPEAR = timedelta(days=150)
@@ -22,12 +25,14 @@ WHEELS_APPEAR = timedelta(days=150)
 
 @dataclass(frozen=True, slots=True)
 class Interpreter:
+    """An installed CPython 3."""
+
     minor: int
     executable: Path
 
     @classmethod
     def at(cls, path: Path) -> "Interpreter | None":
-        """Read from the file's name, so that a version manager's shim is never taken for a Python."""
+        """The Python at `path`, if it is one. This goes by file names, so that no version manager's shim counts."""
         real = path.resolve()
         named = re.fullmatch(r"python3\.(\d+)m?", real.name)
         if named and any(real.parents[1].glob(f"lib*/python3.{named[1]}/os.py")):
@@ -43,8 +48,35 @@ class Interpreter:
         return installation(self.executable)
 
 
-def released(minor: int) -> date:
-    return {6: date(2016, 12, 23), 7: date(2018, 6, 27)}.get(minor) or date(2011 + minor, 10, 15)
+def python_for(project: Project, day: date, override: EnvironmentOverride, command: str) -> Interpreter:
+    """The Python that the user, the test command or the project names, or else the usual one on `day`."""
+    if override.python:
+        return named(override.python)
+    stated = _PYTHON_IN_COMMAND.search(command) or re.match(r"3\.(\d\d?)\b", project.text(".python-version"))
+    usual = sys.version_info.minor if day >= date.today() else current(day)
+    ideal = int(stated[1]) if stated else min(usual, project.newest_python or usual)
+    return choose(ideal, project.requires_python)
+
+
+def choose(ideal: int, allowed: SpecifierSet) -> Interpreter:
+    """The allowed Python nearest to `ideal`. One is downloaded only if it is more than a version nearer."""
+    here = installed()
+    downloadable = range(_OLDEST_DOWNLOAD, current(date.today()) + 2)
+    minors = [minor for minor in {*here, *downloadable} if f"3.{minor}.99" in allowed or f"3.{minor}" in allowed]
+    for minor in sorted(minors, key=lambda minor: (abs(minor - ideal) + (0 if minor in here else 1.5), minor)):
+        if python := here.get(minor) or _download(minor):
+            return python
+    have = ", ".join(f"3.{minor}" for minor in sorted(here)) or "none"
+    raise TaskError(f"no Python{allowed} is installed (found: {have}), and uv could not download one; install it")
+
+
+def named(name: str) -> Interpreter:
+    """The Python that a user asked for, by version or by path."""
+    if not name.startswith("/"):
+        return choose(int(name.removeprefix("3.")), SpecifierSet(f"=={name}.*"))
+    if python := Interpreter.at(Path(name)):
+        return python
+    raise TaskError(f"{name} is not a CPython 3 interpreter; correct the `python` setting")
 
 
 @functools.cache
@@ -73,32 +105,8 @@ def current(day: date) -> int:
     return max((minor for minor in range(_OLDEST, 100) if released(minor) + timedelta(365) <= day), default=_OLDEST)
 
 
-def choose(ideal: int, allowed: SpecifierSet) -> Interpreter:
-    """The allowed Python nearest to `ideal`. One is downloaded only if it is more than a version nearer."""
-    here = installed()
-    downloadable = range(_OLDEST_DOWNLOAD, current(date.today()) + 2)
-    minors = [minor for minor in {*here, *downloadable} if f"3.{minor}.99" in allowed or f"3.{minor}" in allowed]
-    for minor in sorted(minors, key=lambda minor: (abs(minor - ideal) + (0 if minor in here else 1.5), minor)):
-        if python := here.get(minor) or _download(minor):
-            return python
-    have = ", ".join(f"3.{minor}" for minor in sorted(here)) or "none"
-    raise TaskError(f"no Python{allowed} is installed (found: {have}), and uv could not download one; install it")
-
-
-def named(name: str) -> Interpreter:
-    """The Python that a user asked for, by version or by path."""
-    if not name.startswith("/"):
-        return choose(int(name.removeprefix("3.")), SpecifierSet(f"=={name}.*"))
-    if python := Interpreter.at(Path(name)):
-        return python
-    raise TaskError(f"{name} is not a CPython 3 interpreter; correct the `python` setting")
-
-
-@functools.cache
-def _download(minor: int) -> Interpreter | None:
-    subprocess.run([find_uv_bin(), "python", "install", "--no-bin", f"3.{minor}"], cwd="/", capture_output=True)
-    installed.cache_clear()
-    return installed().get(minor)
+def released(minor: int) -> date:
+    return {6: date(2016, 12, 23), 7: date(2018, 6, 27)}.get(minor) or date(2011 + minor, 10, 15)
 
 
 def installation(executable: Path) -> dict[str, Path]:
@@ -112,3 +120,10 @@ def installation(executable: Path) -> dict[str, Path]:
     parts += ["go.env", "pkg", "src", "VERSION"] if (prefix / "pkg/tool").is_dir() else []
     parts += ["conf", "release"] if (prefix / "release").is_file() else []
     return {str(prefix / part): prefix / part for part in parts if (prefix / part).exists()}
+
+
+@functools.cache
+def _download(minor: int) -> Interpreter | None:
+    subprocess.run([find_uv_bin(), "python", "install", "--no-bin", f"3.{minor}"], cwd="/", capture_output=True)
+    installed.cache_clear()
+    return installed().get(minor)

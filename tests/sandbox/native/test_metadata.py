@@ -6,10 +6,11 @@ import pytest
 from patchjudge.records.errors import TaskError
 from patchjudge.records.settings import EnvironmentOverride, Settings
 from patchjudge.records.task import Task
-from patchjudge.sandbox.python import interpreters
-from patchjudge.sandbox.python.ladder import candidates, python_for
-from patchjudge.sandbox.python.needs import needs
-from patchjudge.sandbox.python.project import Project
+from patchjudge.sandbox.native import interpreters
+from patchjudge.sandbox.native.candidates import candidates
+from patchjudge.sandbox.native.dependencies import find_dependencies
+from patchjudge.sandbox.native.interpreters import python_for
+from patchjudge.sandbox.native.project import Project
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def project(tmp_path):
 
 
 def wanted(project, declared=None, command="", test_code=""):
-    return set(needs(project, declared or {}, command, test_code).wanted) - {"pip", "setuptools"}
+    return set(find_dependencies(project, declared or {}, command, test_code).optional) - {"pip", "setuptools"}
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_optional_packages_come_only_when_the_tests_name_them(project):
 
 
 def test_the_command_names_its_runner_and_plug_ins(project):
-    assert needs(project({}), {}, "python -m pytest -n auto --cov", "").required == [
+    assert find_dependencies(project({}), {}, "python -m pytest -n auto --cov", "").required == [
         "pytest",
         "pytest-cov",
         "pytest-xdist",
@@ -114,9 +115,9 @@ def days(settings=None, **columns):
 
 
 def test_an_official_task_starts_at_its_date_or_its_later_base_and_never_uses_the_hosts_packages():
-    ladder = days(eval_script="pytest", created_at=datetime(2018, 1, 1, tzinfo=UTC))
-    assert ladder[0] == date(2019, 3, 1)
-    assert len(ladder) > 1 and ladder == sorted(ladder)
+    found = days(eval_script="pytest", created_at=datetime(2018, 1, 1, tzinfo=UTC))
+    assert found[0] == date(2019, 3, 1)
+    assert len(found) > 1 and found == sorted(found)
 
 
 def test_an_undated_task_starts_today_and_ends_with_the_hosts_tools():
@@ -126,8 +127,8 @@ def test_an_undated_task_starts_today_and_ends_with_the_hosts_tools():
 
 def test_ids_that_only_a_later_pytest_gives_bring_a_candidate_with_it():
     task = Task(instance_id="t", problem_statement="", eval_script="pytest", pass_to_pass=("a.py::test[1_0]",))
-    ladder = candidates(task, Settings(), date(2019, 3, 1))
-    assert (ladder[1].day, ladder[1].override.packages) == (ladder[0].day, ("pytest>=8",))
+    found = candidates(task, Settings(), date(2019, 3, 1))
+    assert (found[1].day, found[1].override.packages) == (found[0].day, ("pytest>=8",))
 
 
 def test_the_later_matching_override_wins():

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from patchjudge.sandbox.python.project import Project, requirements, strings, table
+from patchjudge.sandbox.native.project import Project, requirements, strings, table
 
 TOX = r"\btox\b(?!\.)"
 _RUNNERS = {
@@ -32,41 +32,71 @@ _REQUIREMENT_FILES = (
 )
 _CONDA_FILES = ("environment*.y*ml", "ci/*.y*ml", "ci/*/*.y*ml")
 
+_RELATIVE_PATH = re.compile(r"^(?:-e\s+|--editable[\s=]+)?(\.\.[^\s\[#\0]{0,200})", re.MULTILINE)
+
 
 @dataclass(frozen=True, slots=True)
-class Needs:
+class Dependencies:
+    """Requirements to install from a package index."""
+
     required: list[str]
-    wanted: list[str]
+    optional: list[str]
     """Each is left out if it cannot be had."""
 
 
-def needs(project: Project, declared: Mapping[str, list[str]], command: str, test_code: str) -> Needs:
-    """`declared` holds the installed project's requirements by extra; those under the empty name are unconditional."""
+def find_dependencies(
+    project: Project, declared: Mapping[str, list[str]], command: str, test_code: str
+) -> Dependencies:
+    """The requirements of the project, of its tests and of the test runner.
+
+    `declared` holds the installed project's requirements by extra. Those under the empty name are unconditional.
+    """
     files = dict(_requirement_files(project))
-    groups = [*declared.items(), *_groups(project), *files.items()]
+    groups = [*declared.items(), *_dependency_groups(project), *files.items()]
     chosen = [name for name, _ in groups if _FOR_TESTS.fullmatch(name)]
     chosen = chosen or [name for name, _ in groups if _FOR_DEVELOPMENT.fullmatch(name)]
     extras = [*project.ini("tox.ini", "testenv", "extras"), *re.findall(r"\.\[([\w, -]{1,200})\]", command)]
     chosen += [canonicalize_name(name.strip()) for line in extras for name in line.split(",") if name.strip()]
 
-    wanted = [line for name, lines in groups if name in chosen for line in lines]
-    wanted += _follow(project, Path(), project.ini("tox.ini", "testenv", "deps"), set())
-    wanted += _mentioned([*(line for _, lines in groups for line in lines), *_conda(project)], test_code)
+    optional = [line for name, lines in groups if name in chosen for line in lines]
+    optional += _follow_includes(project, Path(), project.ini("tox.ini", "testenv", "deps"), set())
+    optional += _mentioned([*(line for _, lines in groups for line in lines), *_conda(project)], test_code)
     required = [*declared.get("", []), *(package for use, package in _RUNNERS.items() if re.search(use, command))]
     if not declared.get(""):
-        wanted += files.get("", [])
-    return Needs(requirements(required), requirements([*wanted, "pip", "setuptools"]))
+        optional += files.get("", [])
+    return Dependencies(requirements(required), requirements([*optional, "pip", "setuptools"]))
+
+
+def local_dependencies(project: Project) -> dict[str, Project]:
+    """The other projects of a monorepo that this one depends on, directly or not, by name.
+
+    They come from the tree, and never from an index.
+    """
+    found = {project.tree: project}
+    pending = [project] if project.folder else []
+    while pending:
+        for place in map(Path.resolve, _dependency_folders(pending.pop())):
+            if place not in found and place.is_dir() and place.is_relative_to(project.root):
+                found[place] = Project(project.root, str(place.relative_to(project.root)))
+                pending.append(found[place])
+    return {_project_name(other): other for other in found.values() if other is not project}
+
+
+def import_folder(project: Project) -> Path:
+    """The folder to put on Python's path for the project, from the top of the repository."""
+    has_src = (project.tree / "src").is_dir() and not (project.tree / "src/__init__.py").exists()
+    return Path(project.folder, "src" if has_src else "")
 
 
 def name_of(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
-def _groups(project: Project) -> Iterator[tuple[str, list[str]]]:
+def _dependency_groups(project: Project) -> Iterator[tuple[str, list[str]]]:
     """Lists of development dependencies that are not part of the package's metadata."""
     groups = table(project.toml("pyproject.toml", "dependency-groups"))
     for name in groups:
-        yield canonicalize_name(name), list(_expand(groups, name, set()))
+        yield canonicalize_name(name), list(_expand_group(groups, name, set()))
     for name, lines in table(project.toml("pyproject.toml", "tool", "pdm", "dev-dependencies")).items():
         yield name, strings(lines)
     for name, entry in table(project.toml("pyproject.toml", "tool", "hatch", "envs")).items():
@@ -77,13 +107,13 @@ def _groups(project: Project) -> Iterator[tuple[str, list[str]]]:
     yield "dev", strings(project.toml("pyproject.toml", "tool", "uv", "dev-dependencies"))
 
 
-def _expand(groups: Mapping[str, object], name: str, seen: set[str]) -> Iterator[str]:
+def _expand_group(groups: Mapping[str, object], name: str, seen: set[str]) -> Iterator[str]:
     seen.add(name)
     entries = groups.get(name)
     for entry in entries if isinstance(entries, list) else []:
         yield from strings(entry)
         for included in set(strings(table(entry).get("include-group"))) - seen:
-            yield from _expand(groups, included, seen)
+            yield from _expand_group(groups, included, seen)
 
 
 def _requirement_files(project: Project) -> Iterator[tuple[str, list[str]]]:
@@ -92,16 +122,16 @@ def _requirement_files(project: Project) -> Iterator[tuple[str, list[str]]]:
         relative = path.relative_to(project.tree)
         words = re.split(r"[\W_]+", str(relative.with_suffix("")).lower())
         purpose = "-".join(word for word in words if word not in ("requirements", "py3", "base"))
-        yield purpose, list(_follow(project, Path(), [f"-r {relative}"], set()))
+        yield purpose, list(_follow_includes(project, Path(), [f"-r {relative}"], set()))
 
 
-def _follow(project: Project, folder: Path, lines: Iterable[str], seen: set[Path]) -> Iterator[str]:
+def _follow_includes(project: Project, folder: Path, lines: Iterable[str], seen: set[Path]) -> Iterator[str]:
     for line in lines:
         if included := re.match(r"\s*(?:-r|--requirement)[\s=]*(?:\{toxinidir\}/)?([^\s\0]{1,200})", line):
             path = Path(os.path.realpath(project.tree / folder / included[1]))
             if path not in seen and len(seen) < 100:
                 seen.add(path)
-                yield from _follow(project, path.parent, project.text(path).splitlines(), seen)
+                yield from _follow_includes(project, path.parent, project.text(path).splitlines(), seen)
         else:
             yield line
 
@@ -121,3 +151,31 @@ def _mentioned(optional: Iterable[str], test_code: str) -> Iterator[str]:
         if canonicalize_name(requirement.name) in used:
             # Lists disagree on versions, since some of them test the oldest that works.
             yield requirement.name + (f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else "")
+
+
+def _dependency_folders(project: Project) -> Iterator[Path]:
+    """The folders that uv's sources, Poetry's dependencies and requirements files name."""
+    workspace = Project(project.root).toml("pyproject.toml", "tool", "uv", "sources")
+    sources = table(workspace) | table(project.toml("pyproject.toml", "tool", "uv", "sources"))
+    for name, source in (sources | table(project.poetry("dependencies"))).items():
+        yield from (project.tree / path for path in strings(table(source).get("path")) if "\0" not in path)
+        if table(source).get("workspace"):
+            yield from (
+                other.tree for other in _workspace_members(project) if _project_name(other) == canonicalize_name(name)
+            )
+    for file in sorted(project.tree.glob("*requirements*.txt")):
+        yield from (project.tree / path for path in _RELATIVE_PATH.findall(project.text(file)))
+
+
+def _workspace_members(project: Project) -> list[Project]:
+    files = sorted(project.root.rglob("pyproject.toml"))
+    return [Project(project.root, str(file.parent.relative_to(project.root))) for file in files]
+
+
+def _project_name(project: Project) -> str:
+    names = [
+        *strings(project.toml("pyproject.toml", "project", "name")),
+        *strings(project.poetry("name")),
+        *project.ini("setup.cfg", "metadata", "name"),
+    ]
+    return canonicalize_name(names[0] if names else project.tree.name)

@@ -83,7 +83,7 @@ def test_it_outlives_the_thread_that_opened_it(environment):
         assert sandbox.run("sleep 0.1").ok
 
 
-def test_it_dies_with_its_owner_even_when_its_channel_is_stopped(task):
+def test_it_dies_with_its_owner_even_when_its_shell_is_stopped(task):
     name = f"child-{os.urandom(8).hex()}"
     owner = f"""
 import sys

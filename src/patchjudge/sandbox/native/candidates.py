@@ -1,7 +1,6 @@
 """The environments worth trying for a task, most likely first."""
 
 import re
-import sys
 from datetime import date, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,24 +9,27 @@ from patchjudge.records.base import Record
 from patchjudge.records.errors import TaskError
 from patchjudge.records.settings import EnvironmentOverride, EnvironmentSettings
 from patchjudge.records.task import Task
-from patchjudge.sandbox.python import interpreters
-from patchjudge.sandbox.python.project import Project
 
 # A benchmark's lists of expected tests were often made years after the task, with the packages of that later day.
 _LATER = (timedelta(0), timedelta(365), timedelta(3 * 365))
 _OWN_INTERPRETER = re.compile(r"(^|[\s;&|(\"'])/\S*/(python[\d.]*|py\.?test|tox)\b")
 # From version 8, pytest tells apart two cases of one name, such as `1`, as `1_0` and `1_1`.
 _NUMBERED_ID = re.compile(r"\d_\d+\]$")
-_PYTHON_IN_COMMAND = re.compile(r"(?:\bpython3\.|\s-e ?py3)(\d\d?)\b")
 
 
-class Candidate(Record):
+class EnvironmentCandidate(Record):
+    """One way to build an environment: the date of its packages, and the user's overrides.
+
+    Its fields are part of the cache key of a prepared tree.
+    """
+
     day: date | None
     """None for this machine's own tools and packages."""
     override: EnvironmentOverride
 
 
-def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> list[Candidate]:
+def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> list[EnvironmentCandidate]:
+    """The candidates, most likely first. `committed` is the date of the base commit."""
     override, today = override_for(task, settings), date.today()
     days: list[date | None]
     if override.python == "host" or (not override.python and _OWN_INTERPRETER.search(task.test_command or "")):
@@ -41,23 +43,14 @@ def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> li
         days = [today, min(committed, today)]
     if not (task.eval_script or override.python or override.packages or override.as_of):
         days.append(None)
-    ladder = [Candidate(day=day, override=override) for day in dict.fromkeys(days)]
+    found = [EnvironmentCandidate(day=day, override=override) for day in dict.fromkeys(days)]
     if days[0] and not override.packages and any(map(_NUMBERED_ID.search, task.fail_to_pass + task.pass_to_pass)):
-        ladder.insert(1, Candidate(day=days[0], override=override.replace(packages=("pytest>=8",))))
-    return ladder
-
-
-def python_for(project: Project, day: date, override: EnvironmentOverride, command: str) -> interpreters.Interpreter:
-    if override.python:
-        return interpreters.named(override.python)
-    named = _PYTHON_IN_COMMAND.search(command) or re.match(r"3\.(\d\d?)\b", project.text(".python-version"))
-    usual = sys.version_info.minor if day >= date.today() else interpreters.current(day)
-    ideal = int(named[1]) if named else min(usual, project.newest_python or usual)
-    return interpreters.choose(ideal, project.requires_python)
+        found.insert(1, EnvironmentCandidate(day=days[0], override=override.replace(packages=("pytest>=8",))))
+    return found
 
 
 def override_for(task: Task, settings: EnvironmentSettings) -> EnvironmentOverride:
-    """Every table that matches, the later over the earlier."""
+    """The `[environments]` tables that match the task, merged with the later over the earlier."""
     merged = EnvironmentOverride()
     for pattern, override in settings.environments.items():
         if any(fnmatchcase(name, pattern) for name in (task.repo, Path(task.repo).name, task.instance_id)):

@@ -13,15 +13,20 @@ from packaging.utils import canonicalize_name
 from patchjudge.records.base import Record
 from patchjudge.records.settings import EnvironmentOverride, EnvironmentSettings
 from patchjudge.records.task import Task
-from patchjudge.sandbox.bubblewrap import FILES, SYSTEM_PATH, WORKDIR, BuildError, Walls
 from patchjudge.sandbox.cache import cache_root
-from patchjudge.sandbox.python.interpreters import WHEELS_APPEAR, Interpreter, released
-from patchjudge.sandbox.python.ladder import python_for
-from patchjudge.sandbox.python.layers import VENV, Layer, Resolver, create_venv
-from patchjudge.sandbox.python.needs import TOX, Needs, name_of, needs
-from patchjudge.sandbox.python.project import Project, requirements
-from patchjudge.sandbox.python.siblings import import_folder, siblings
-from patchjudge.sandbox.variables import in_folder
+from patchjudge.sandbox.native.bubblewrap import FILES, SYSTEM_PATH, WORKDIR, BuildError, BwrapConfig
+from patchjudge.sandbox.native.dependencies import (
+    TOX,
+    Dependencies,
+    find_dependencies,
+    import_folder,
+    local_dependencies,
+    name_of,
+)
+from patchjudge.sandbox.native.interpreters import WHEELS_APPEAR, Interpreter, python_for, released
+from patchjudge.sandbox.native.packages import VENV, PackageSet, Resolver, create_venv
+from patchjudge.sandbox.native.project import Project, requirements
+from patchjudge.sandbox.shell import in_folder
 
 _PACKAGES, _TOOLS = "/opt/packages", "/opt/tools"
 _INSTALL = "python -m pip install --no-deps --no-index --no-build-isolation --no-compile --editable ."
@@ -29,8 +34,8 @@ _INSTALL = "python -m pip install --no-deps --no-index --no-build-isolation --no
 _REPORT_ALL = 'import os; os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "") + " -rA"\n'
 
 
-class Built(Record):
-    """A Python environment: the repository in a virtual environment of its own, over shared layers of packages."""
+class PythonEnvironment(Record):
+    """The repository in a virtual environment of its own, over shared package sets. It is saved as python.json."""
 
     minor: int
     executable: Path
@@ -41,7 +46,7 @@ class Built(Record):
     pins: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
 
-    def walls(self, store: Path) -> Walls:
+    def bwrap_config(self, store: Path) -> BwrapConfig:
         python = Interpreter(self.minor, self.executable)
         readable = python.mounts | {_PACKAGES: store / "layers" / self.packages}
         env = {"PATH": f"{VENV}/bin:{_PACKAGES}/bin:{SYSTEM_PATH}", "VIRTUAL_ENV": VENV}
@@ -50,15 +55,18 @@ class Built(Record):
             readable[_TOOLS] = store / "layers" / self.tools
             tools = f"PYTHONPATH={_TOOLS}/{python.site} PATH=$PATH:{_TOOLS}/bin"
             env["PATCHJUDGE_INSTALL"] = f"export {tools}; {self.install}"
-        return Walls(readable=readable, env=env)
+        return BwrapConfig(readable=readable, env=env)
 
     def __str__(self) -> str:
         without = f", without {', '.join(map(name_of, self.left_out))}" if self.left_out else ""
         return f"Python 3.{self.minor} and {len(self.pins)} packages as of {self.day}{without}"
 
 
-class Builder:
-    """Fills `folder`, whose `tree` holds the base commit. The repository's own code runs with no network."""
+class PythonBuilder:
+    """Builds a `PythonEnvironment` in `folder`, whose `tree` holds the base commit.
+
+    The repository's own code runs with no network.
+    """
 
     def __init__(
         self, task: Task, settings: EnvironmentSettings, override: EnvironmentOverride, day: date, folder: Path
@@ -72,7 +80,7 @@ class Builder:
         self._resolver = Resolver(store, self._python, day, settings.build_timeout, requirements(override.packages))
         self._site = folder / "venv" / self._python.site
 
-    def build(self) -> Built:
+    def build(self) -> PythonEnvironment:
         create_venv(self._python, self._folder / "venv")
         (self._site / "zz-packages.pth").write_text(
             f"import site; site.addsitedir('{_PACKAGES}/{self._python.site}')\n"
@@ -82,7 +90,7 @@ class Builder:
         default = _INSTALL if self._project.installable else ""
         install = default if self._override.install is None else self._override.install
         try:
-            tools = self._install(install) if install else None
+            tools = self._install_project(install) if install else None
         except BuildError:
             if self._project.must_be_built or install != default:
                 raise
@@ -95,33 +103,35 @@ class Builder:
         resolver = replace(self._resolver, project=name, preferred=self._project.locked)
         # A script or a Makefile may call pytest without the command naming it.
         command = f"{self._command}\npytest" if self._task.test_command else self._command
-        layer = resolver.layer(self._with_siblings(needs(self._project, declared, command, test_code)))
-        built = self._built(layer).replace(
+        package_set = resolver.install(
+            self._with_local_dependencies(find_dependencies(self._project, declared, command, test_code))
+        )
+        built = self._environment_with(package_set).replace(
             tools=tools and tools.folder.name, install=install and self._in_project(install)
         )
-        self._warm(built, layer, [name.replace("-", "_"), "tox", *tests])
+        self._precompile(built, package_set, [name.replace("-", "_"), "tox", *tests])
         return built
 
-    def _with_siblings(self, own: Needs) -> Needs:
+    def _with_local_dependencies(self, own: Dependencies) -> Dependencies:
         """Put the monorepo's other packages on the path, and ask the index for their requirements in their place."""
-        if not (others := siblings(self._project)):
+        if not (others := local_dependencies(self._project)):
             return own
         folders = (Path(WORKDIR, import_folder(other)) for other in others.values())
         (self._site / "siblings.pth").write_text("".join(f"{folder}\n" for folder in folders))
         theirs = requirements(line for other in others.values() for line in other.declared[""])
         required = [line for line in [*own.required, *theirs] if name_of(line) not in others]
-        return Needs(required, [line for line in own.wanted if name_of(line) not in others])
+        return Dependencies(required, [line for line in own.optional if name_of(line) not in others])
 
-    def _install(self, command: str) -> Layer:
+    def _install_project(self, command: str) -> PackageSet:
         wanted = self._project.build_requirements
         named = set(map(name_of, wanted))
         resolver = replace(self._resolver, overrides=[one for one in self._resolver.overrides if name_of(one) in named])
-        tools = resolver.layer(Needs(wanted, []))
+        tools = resolver.install(Dependencies(wanted, []))
         tops = [path.name for path in (tools.folder / self._python.site).iterdir()]
         resolver.compile(
             tools, [f"{self._python.site}/{top}" for top in tops if top in ("pip", "setuptools", "pkg_resources")]
         )
-        self._run(self._built(tools), "bash", "-c", self._in_project(command))
+        self._run(self._environment_with(tools), "bash", "-c", self._in_project(command))
         return tools
 
     def _in_project(self, command: str) -> str:
@@ -144,28 +154,30 @@ class Builder:
         if self._task.eval_script:
             (self._site / "zz-summary.pth").write_text(_REPORT_ALL)
 
-    def _warm(self, built: Built, layer: Layer, paths: list[str]) -> None:
-        """Spare every attempt from compiling the same files. Compiling whole layers would take minutes."""
+    def _precompile(self, built: PythonEnvironment, package_set: PackageSet, paths: list[str]) -> None:
+        """Spare every attempt from compiling the same files. Compiling whole package sets would take minutes."""
         with suppress(BuildError):
             read = self._run(
                 built, "timeout", "120", "python", "-c", (FILES / "warm.py").read_text(), _PACKAGES, *paths
             )
             if files := [name for name in read.splitlines() if ".." not in name]:
-                self._resolver.compile(layer, files)
+                self._resolver.compile(package_set, files)
         # Their bytecode would tell an agent which files the hidden tests are in.
         caches = [str(Path(path).with_name("__pycache__")) for path in paths if path.endswith(".py")]
         self._run(built, "rm", "-rf", "--", *caches)
 
-    def _built(self, layer: Layer) -> Built:
+    def _environment_with(self, package_set: PackageSet) -> PythonEnvironment:
         python, day = self._python, self._resolver.day
-        packages = {"packages": layer.folder.name, "pins": layer.pins, "left_out": layer.left_out}
-        return Built.model_validate({"minor": python.minor, "executable": python.executable, "day": day, **packages})
+        packages = {"packages": package_set.folder.name, "pins": package_set.pins, "left_out": package_set.left_out}
+        return PythonEnvironment.model_validate(
+            {"minor": python.minor, "executable": python.executable, "day": day, **packages}
+        )
 
-    def _run(self, built: Built, *command: str) -> str:
-        walls = built.walls(self._resolver.store)
+    def _run(self, built: PythonEnvironment, *command: str) -> str:
+        config = built.bwrap_config(self._resolver.store)
         writable = {WORKDIR: self._project.root, VENV: self._folder / "venv"}
-        walls = replace(walls, writable=writable, env={**walls.env, **self._override.env})
-        return walls.run(*command, timeout=self._resolver.timeout)
+        config = replace(config, writable=writable, env={**config.env, **self._override.env})
+        return config.run(*command, timeout=self._resolver.timeout)
 
 
 def _by_extra(name: str, distribution: Distribution) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """`--sandbox docker` and `podman`: a fresh container for each sandbox."""
 
+import contextlib
 import copy
 import io
 import re
@@ -8,20 +9,20 @@ import shlex
 import tarfile
 import threading
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError, SandboxError
-from patchjudge.records.settings import Settings
+from patchjudge.records.settings import SandboxSettings, Settings
 from patchjudge.records.shell import EnvironmentInfo, Shell
 from patchjudge.records.task import Task
-from patchjudge.sandbox.channel import Channel, exports
+from patchjudge.sandbox.cleanup import process_label
 from patchjudge.sandbox.clones import base_repository
 from patchjudge.sandbox.engine import Engine
-from patchjudge.sandbox.group import SandboxGroup
-from patchjudge.sandbox.limits import ContainerWatch
-from patchjudge.sandbox.owner import own_label
-from patchjudge.sandbox.protocol import Environment, Sandbox
-from patchjudge.sandbox.variables import import_from, passed_on
+from patchjudge.sandbox.limits import DiskUsage, LimitMonitor, over_memory, pause_for
+from patchjudge.sandbox.protocol import Environment, Sandbox, SandboxGroup
+from patchjudge.sandbox.shell import BashSandbox, export_script, passed_variables, python_path_script
 
 WORKDIR = "/testbed"
 SCRATCH = "/var/patchjudge"
@@ -29,10 +30,14 @@ ACTIVATION = re.compile(r"^(?:source \S+/activate|conda activate \S+)$", re.MULT
 # The image may belong to another user than root. Git reads this setting from no file of the repository's.
 _TRUST = f"printf '[safe]\\n\\tdirectory = {WORKDIR}\\n' >>/etc/gitconfig"
 _PRINT_VARIABLES = "unset PWD OLDPWD SHLVL HOSTNAME; export -p"
+_SIZES_OF_DELETED_FILES = "find /proc/[0-9]*/fd -lname '/* (deleted)' -exec stat -L -c '%d:%i %b' {} + 2>/dev/null; :"
 
 
 class ContainerEnvironment(Environment):
-    """An official task's image is used as it is. For any other task, the repository is put in once."""
+    """A task's starting state as a container image.
+
+    An official task's image is used as it is. For any other task, the repository is added to the image once.
+    """
 
     def __init__(self, engine: Engine, task: Task, settings: Settings, group: SandboxGroup) -> None:
         self._engine, self._task, self._settings, self._group = engine, task, settings, group
@@ -57,7 +62,7 @@ class ContainerEnvironment(Environment):
             if self._setup is None:
                 self._image = self._commit(_TRUST, self._put_repository)
                 self._made.append(self._image)
-                self._setup = import_from(self._task.folder)
+                self._setup = python_path_script(self._task.folder)
         return self._start(_new_name(), self._setup, network=network)
 
     def derive(self, prepare: Callable[[Shell], object]) -> Environment:
@@ -97,38 +102,64 @@ class ContainerEnvironment(Environment):
 
     def _commit(self, setup: str, prepare: Callable[[Shell], object]) -> str:
         name = _new_name()
-        with self._start(name, setup, watched=False) as sandbox:
+        with self._start(name, setup, monitored=False) as sandbox:
             prepare(sandbox)
             sandbox.run(f"rm -rf {shlex.quote(sandbox.scratch)}")
             # The image inherits the container's label.
             quiet = ["--quiet"] if self._engine.name == "podman" else []
             return self._engine("commit", "--pause=false", *quiet, name).split()[-1]
 
-    def _start(self, name: str, setup: str, *, network: bool = False, watched: bool = True) -> Channel:
-        """Only PatchJudge's own preparation is not `watched`: a repository may be larger than the limit on files."""
+    def _start(self, name: str, setup: str, *, network: bool = False, monitored: bool = True) -> BashSandbox:
+        """Only PatchJudge's own preparation is not `monitored`, since a repository may exceed the limit on files."""
         engine, settings = self._engine, self._settings
         argv = [
             *(engine.name, "run", "--interactive", "--rm", "--pull=never", "--log-driver=none", "--no-healthcheck"),
-            *(f"--name={name}", f"--label={own_label(engine)}", "--user=0", "--workdir=/"),
+            *(f"--name={name}", f"--label={process_label(engine)}", "--user=0", "--workdir=/"),
             *([] if network else ["--network=none"]),
             *(["--http-proxy=false", "--pid=private"] if engine.name == "podman" else []),
             *("--security-opt=no-new-privileges", "--cap-drop=NET_RAW", "--cap-drop=MKNOD"),
             *(f"--memory={settings.memory_mb}m", f"--memory-swap={settings.memory_mb}m"),
             *(f"--pids-limit={settings.max_processes}", "--entrypoint=bash", self._image),
         ]
-        limits = f"limit {settings.memory_mb}" if watched else "ulimit -c 0"
-        return Channel(
+        limits = f"limit {settings.memory_mb}" if monitored else "ulimit -c 0"
+        variables = export_script(passed_variables(settings))
+        return BashSandbox(
             argv,
             settings,
             self._group,
             workdir=WORKDIR,
             scratch=SCRATCH,
             writable=["/"],
-            setup=f"{limits}\n[ -d {WORKDIR} ] || mkdir {WORKDIR}\n{setup}\n{exports(passed_on(settings))}",
-            ended=lambda well: None if well else engine.remove(name),
-            watch=ContainerWatch(engine, name, settings) if watched else None,
-            in_control_group=watched,
+            setup=f"{limits}\n[ -d {WORKDIR} ] || mkdir {WORKDIR}\n{setup}\n{variables}",
+            on_close=lambda ok: None if ok else engine.remove(name),
+            monitor=ContainerMonitor(engine, name, settings) if monitored else None,
+            in_cgroup=monitored,
         )
+
+
+class ContainerMonitor(LimitMonitor):
+    """Measures the files that a container writes. Its engine limits its memory and its processes."""
+
+    def __init__(self, engine: Engine, name: str, settings: SandboxSettings) -> None:
+        self._engine, self._name, self._settings = engine, name, settings
+        self._limit = settings.memory_mb << 20
+        self._disk = DiskUsage(_storage(engine), self._count)
+        self.pause = pause_for(self._limit)
+
+    def exceeded(self) -> str | None:
+        over = self._disk.written(self._limit) >= self._limit
+        return over_memory(self._settings, "the files that it wrote") if over else None
+
+    def _count(self) -> int:
+        """With files that are open but deleted, as those are in which pytest keeps what a test prints."""
+        size = 0
+        # A container that has gone, or that has no process to spare, is noticed by its `BashSandbox`.
+        with contextlib.suppress(SandboxError, ValueError):
+            size = int(self._engine("container", "inspect", "--size", "--format", "{{.SizeRw}}", self._name))
+            if size < self._limit:
+                lines = self._engine("exec", self._name, "bash", "-c", _SIZES_OF_DELETED_FILES, timeout=10).splitlines()
+                size += 512 * sum(map(int, dict(map(str.split, lines)).values()))
+        return size
 
 
 def image_of(task: Task, settings: Settings) -> str:
@@ -142,3 +173,8 @@ def image_of(task: Task, settings: Settings) -> str:
 
 def _new_name() -> str:
     return f"patchjudge-{secrets.token_hex(8)}"
+
+
+@cache
+def _storage(engine: Engine) -> Path:
+    return engine.storage()

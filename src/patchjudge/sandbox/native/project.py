@@ -20,6 +20,8 @@ _IMPORTED_TO_BUILD = {"numpy": "numpy", "Cython": "cython", "pybind11": "pybind1
 
 
 class Project:
+    """A Python project in the `folder` of a checkout at `root`."""
+
     def __init__(self, root: Path, folder: str = "") -> None:
         self.root, self.folder = root.resolve(), folder
         self.tree = self.root / folder

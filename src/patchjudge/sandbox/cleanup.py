@@ -1,4 +1,4 @@
-"""Knowing which process a sandbox belongs to, and clearing up after those that died."""
+"""Removing the containers, images and temporary files of a PatchJudge process, when it exits or after it has died."""
 
 import atexit
 import fcntl
@@ -12,29 +12,29 @@ from patchjudge.sandbox.cache import remove
 from patchjudge.sandbox.engine import ENGINES, Engine
 
 _PREFIX = "patchjudge-owner-"
-_claiming = threading.Lock()
+_lock = threading.Lock()
 _folders: dict[int, Path] = {}
 
 
-def own_folder() -> Path:
+def process_folder() -> Path:
     """A temporary folder that goes when this process does, or else at the next sweep.
 
     The kernel holds its lock for as long as the process lives, so a process id that is used again misleads nobody.
     """
-    with _claiming:
+    with _lock:
         if os.getpid() not in _folders:
             folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
             fcntl.flock(os.open(folder / "new-lock", os.O_CREAT | os.O_WRONLY, 0o600), fcntl.LOCK_EX)
             (folder / "new-lock").rename(folder / "lock")
             _folders[os.getpid()] = folder
-            atexit.register(_leave)
+            atexit.register(_clear_at_exit)
         return _folders[os.getpid()]
 
 
-def own_label(engine: Engine) -> str:
+def process_label(engine: Engine) -> str:
     """The label for whatever this process makes in `engine`."""
-    (own_folder() / engine.name).touch()
-    return _label(own_folder())
+    (process_folder() / engine.name).touch()
+    return _label(process_folder())
 
 
 def sweep() -> None:
@@ -54,7 +54,7 @@ def _label(folder: Path) -> str:
     return f"patchjudge.owner={os.uname().nodename}:{folder.name.removeprefix(_PREFIX)}"
 
 
-def _leave() -> None:
+def _clear_at_exit() -> None:
     if folder := _folders.pop(os.getpid(), None):
         _clear(folder)
 

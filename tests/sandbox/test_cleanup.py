@@ -11,15 +11,15 @@ import pytest
 
 from patchjudge.records.errors import SandboxError
 from patchjudge.sandbox import SandboxGroup, environment_for, sweep
+from patchjudge.sandbox.cleanup import process_label
 from patchjudge.sandbox.engine import ENGINES, Engine
-from patchjudge.sandbox.owner import own_label
 from support.sandboxes import eventually, settings_for, task_for
 
 OWNER = """
 import pickle, sys
-from patchjudge.sandbox import environment_for, owner
+from patchjudge.sandbox import cleanup, environment_for
 sandbox = environment_for(*pickle.load(sys.stdin.buffer)).open()
-print(owner.own_folder(), owner._label(owner.own_folder()), sandbox.workdir, flush=True)
+print(cleanup.process_folder(), cleanup._label(cleanup.process_folder()), sandbox.workdir, flush=True)
 sandbox.run("sleep 600")
 """
 
@@ -88,7 +88,7 @@ def test_closing_a_group_ends_its_sandboxes_from_another_thread_and_no_others(tm
 @pytest.mark.parametrize("kind", ENGINES)
 def test_a_derived_environment_starts_from_its_files_and_closing_leaves_nothing(tmp_path, kind):
     with environment_for(task_for(kind, tmp_path), settings_for(kind, max_processes=20)) as environment:
-        label = own_label(Engine(kind))
+        label = process_label(Engine(kind))
         before = set(listed(kind, "images", label))
         with environment.derive(lambda shell: shell.write("/opt/ready", b"yes")) as derived, derived.open() as sandbox:
             assert sandbox.read("/opt/ready") == b"yes"

@@ -1,14 +1,14 @@
-# The far end of a channel. It evaluates NUL-terminated requests from its input, and ends when that closes, which
-# also happens when its owner is killed. Each reply stands between two copies of a random mark that comes with the
+# The server inside a sandbox. It evaluates NUL-terminated requests from its input, and ends when that closes,
+# as it does when PatchJudge is killed. Each reply stands between two copies of a random mark that comes with the
 # request and is in no command's arguments, environment or files. Bash 3.2 must be able to run this.
 
 # Each command gets a pipe of its own, so that children that outlive it cannot write into later replies.
 start() { # MARK SECONDS SET-UP COMMAND
-    patience=$(($2 + idle_limit))
+    read_timeout=$(($2 + idle_limit))
     before_command
     exec 3< <(supervise "$@")
     job=$! missing=
-    relay
+    copy_output
 }
 
 supervise() {
@@ -26,25 +26,25 @@ supervise() {
     while kill -0 -- "-$leader"; do sleep 1; done
 } </dev/null 2>/dev/null 3<&-
 
-relay() {
+copy_output() {
     cat <&3 2>/dev/null &
-    relay=$!
+    copier=$!
 }
 
 halt() { kill -USR1 "$job"; } 2>/dev/null
 
-# Sent after each silence, since a command can kill its relay or its supervisor. One that has just ended by itself
-# has until the next check for its last words to arrive.
+# Sent after each silence, since a command can kill its output copier or its supervisor. One that has just ended
+# by itself has until the next check for its last output to arrive.
 check() { # MARK
-    kill -0 "$relay" || relay
+    kill -0 "$copier" || copy_output
     [ -z "$missing" ] || printf '%s137' "$1"
     kill -0 "$job" || missing=yes
 } 2>/dev/null
 
 # The reply is complete. What the command's children write from now on is dropped.
 settle() {
-    if kill -9 "$relay"; then
-        wait "$relay"
+    if kill -9 "$copier"; then
+        wait "$copier"
         if within_limits; then cat <&3 >/dev/null & fi
     fi
     exec 3<&-
@@ -75,7 +75,7 @@ save() {
 before_command() { :; }
 confine() { :; }
 clean_up() { :; }
-last_words() { :; }
+on_exit() { :; }
 within_limits() { :; }
 
 finish() {
@@ -86,6 +86,6 @@ finish() {
 } 2>/dev/null
 
 idle_limit=21600
-patience=$idle_limit
-trap 'last_words; finish' EXIT
-while LC_ALL=C IFS= read -r -d '' -t "$patience" request; do eval "$request"; done
+read_timeout=$idle_limit
+trap 'on_exit; finish' EXIT
+while LC_ALL=C IFS= read -r -d '' -t "$read_timeout" request; do eval "$request"; done

@@ -1,4 +1,4 @@
-"""Sets of packages, resolved by uv as of a date. Tasks that resolve alike share one."""
+"""Resolving and installing packages with uv, as of a date. Tasks that resolve alike share one installed set."""
 
 import csv
 import os
@@ -14,11 +14,11 @@ from uv import find_uv_bin
 
 from patchjudge.records.base import digest
 from patchjudge.records.errors import SandboxError
-from patchjudge.sandbox.bubblewrap import BuildError, Walls
 from patchjudge.sandbox.cache import cached
-from patchjudge.sandbox.python.interpreters import Interpreter
-from patchjudge.sandbox.python.needs import Needs, name_of
-from patchjudge.sandbox.python.uv_settings import uv_settings
+from patchjudge.sandbox.native.bubblewrap import BuildError, BwrapConfig
+from patchjudge.sandbox.native.dependencies import Dependencies, name_of
+from patchjudge.sandbox.native.index import uv_settings
+from patchjudge.sandbox.native.interpreters import Interpreter
 
 VENV = "/opt/venv"
 UV = "/opt/uv"
@@ -32,7 +32,9 @@ _UNREACHABLE = re.compile(r"Failed to fetch|Request failed|network was disabled|
 
 
 @dataclass(frozen=True, slots=True)
-class Layer:
+class PackageSet:
+    """Installed packages, in a folder under the cache's `layers`."""
+
     folder: Path
     pins: tuple[str, ...]
     left_out: tuple[str, ...] = ()
@@ -40,7 +42,10 @@ class Layer:
 
 @dataclass(frozen=True, slots=True)
 class Resolver:
-    """Runs uv in a sandbox that has network and no repository, since building a dependency runs its code."""
+    """Turns requirements into a `PackageSet`.
+
+    uv runs in a sandbox that has network and no repository, since building a dependency runs its code.
+    """
 
     store: Path
     python: Interpreter
@@ -49,31 +54,32 @@ class Resolver:
     overrides: Sequence[str] = ()
     preferred: Sequence[str] = ()
     project: str = ""
-    """Left out of every layer, even when a test plug-in depends on it."""
+    """Left out of every set, even when a test plug-in depends on it."""
 
-    def layer(self, needs: Needs) -> Layer:
+    def install(self, dependencies: Dependencies) -> PackageSet:
+        """Install the required packages and as many of the optional ones as can be had, found by halving."""
         try:
-            return self._install(self._resolve([*needs.required, *needs.wanted]))
+            return self._install_pins(self._resolve([*dependencies.required, *dependencies.optional]))
         except BuildError:
-            layer = self._install(self._resolve(needs.required))
-        kept, left_out = list(needs.required), []
-        pending = [needs.wanted]
+            packages = self._install_pins(self._resolve(dependencies.required))
+        kept, left_out = list(dependencies.required), []
+        pending = [dependencies.optional]
         while pending:
             group = pending.pop()
             try:
-                layer = self._install(self._resolve([*kept, *group]))
+                packages = self._install_pins(self._resolve([*kept, *group]))
                 kept += group
             except BuildError:
                 half = len(group) // 2
                 pending += [group[half:], group[:half]] if half else []
                 left_out += [] if half else group
-        return Layer(layer.folder, layer.pins, tuple(left_out))
+        return PackageSet(packages.folder, packages.pins, tuple(left_out))
 
-    def compile(self, layer: Layer, files: Sequence[str]) -> None:
-        """Write bytecode for `files` of the layer. No package's code runs, so no task can alter what others share."""
-        walls = Walls(readable=self.python.mounts, writable={"/layer": layer.folder})
+    def compile(self, packages: PackageSet, files: Sequence[str]) -> None:
+        """Write bytecode for `files` of the set. No package's code runs, so no task can alter what others share."""
+        config = BwrapConfig(readable=self.python.mounts, writable={"/layer": packages.folder})
         compileall = [str(self.python.executable), "-I", "-m", "compileall", "-qq"]
-        walls.run(*compileall, *(f"/layer/{name}" for name in files), timeout=self.timeout)
+        config.run(*compileall, *(f"/layer/{name}" for name in files), timeout=self.timeout)
 
     def _resolve(self, requirements: Sequence[str]) -> tuple[str, ...]:
         wanted = sorted({*(line for line in requirements if name_of(line) != self.project), *self.overrides})
@@ -89,7 +95,7 @@ class Resolver:
         pins = cached(self.store / "resolved" / key, resolve) / "pins.txt"
         return tuple(line for line in pins.read_text().splitlines() if line[:1].isalnum())
 
-    def _install(self, pins: tuple[str, ...]) -> Layer:
+    def _install_pins(self, pins: tuple[str, ...]) -> PackageSet:
         def install(folder: Path) -> None:
             missing = set(pins)
             for other in folder.parent.glob(f"{'?' * 32}/{self.python.site}"):
@@ -99,7 +105,7 @@ class Resolver:
                 self._uv(folder, "install", "--no-deps", "--prefix=.", *sorted(missing))
             (folder / "pins.txt").write_text("\n".join(pins))
 
-        return Layer(cached(self.store / "layers" / digest(str(self.python.executable), pins), install), pins)
+        return PackageSet(cached(self.store / "layers" / digest(str(self.python.executable), pins), install), pins)
 
     def _uv(self, folder: Path, *arguments: str) -> None:
         """A package with no release by the date, such as one that was uploaded again, gets a later date of its own."""
@@ -123,15 +129,15 @@ class Resolver:
         command = [UV, "pip", *arguments, "--quiet", f"--directory={inside}", f"--python={VENV}/bin/python"]
         with tempfile.TemporaryDirectory(dir=self.store) as venv, uv_settings() as (env, files):
             create_venv(self.python, Path(venv))
-            # One mount holds uv's cache and the layers, so that their files can be hard links.
+            # One mount holds uv's cache and the package sets, so that their files can be hard links.
             writable = {"/store": self.store, VENV: Path(venv)}
             readable = self.python.mounts | files | {UV: Path(find_uv_bin())}
-            walls = Walls(readable=readable, writable=writable, env=env | _UV_VARIABLES)
-            walls.run(*command, timeout=self.timeout, network=True)
+            config = BwrapConfig(readable=readable, writable=writable, env=env | _UV_VARIABLES)
+            config.run(*command, timeout=self.timeout, network=True)
 
 
 def _link(pins: set[str], source: Path, destination: Path) -> set[str]:
-    """Hard-link the packages that another layer has, with their bytecode, and return their pins."""
+    """Hard-link the packages that another set has, with their bytecode, and return their pins."""
     linked = set()
     for record in source.glob("*.dist-info/RECORD"):
         name, _, version = record.parent.stem.rpartition("-")
