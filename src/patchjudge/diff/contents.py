@@ -10,7 +10,6 @@ import io
 import os
 import re
 import string
-import subprocess
 import tempfile
 import tokenize
 import zlib
@@ -19,6 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from patchjudge.records.verification import MAX_SAVED_FILE
+from patchjudge.util.git import clean_environment, run_git
 
 _STRAY_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)}
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\v\f\r\x1a\x1b"))
@@ -63,10 +63,9 @@ def git_diff(before: bytes, after: bytes) -> str | None:
     with tempfile.TemporaryDirectory(prefix="patchjudge-") as folder:
         for name, data in (("before", before), ("after", after)):
             Path(folder, name).write_bytes(decode(data).encode(errors="replace"))
-        command = ["git", "diff", "--no-index", "--text", "before", "after"]
-        env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
+        env = clean_environment() | {"GIT_DIR": os.devnull}
         try:
-            done = subprocess.run(command, cwd=folder, env=env, capture_output=True)
+            done = run_git(Path(folder), "diff", "--no-index", "--text", "before", "after", env=env)
         except FileNotFoundError:
             return None
     if done.returncode not in (0, 1):

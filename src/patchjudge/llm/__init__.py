@@ -3,8 +3,17 @@
 from patchjudge.llm.budget import Budget
 from patchjudge.llm.client import Client
 from patchjudge.llm.dialect import Request
-from patchjudge.llm.errors import CallFailed, ContextOverflow, Refused, TimedOut, ToolsUnsupported, Unreadable
-from patchjudge.llm.wire import Exchange, Reply, Tool
+from patchjudge.llm.wire import (
+    CallFailed,
+    ContextOverflow,
+    Exchange,
+    Refused,
+    Reply,
+    TimedOut,
+    Tool,
+    ToolsUnsupported,
+    Unreadable,
+)
 from patchjudge.util.redact import redact, redact_url
 
 __all__ = [

@@ -13,11 +13,21 @@ from typing import Any
 from patchjudge.llm.budget import Budget
 from patchjudge.llm.dialect import Dialect, Request
 from patchjudge.llm.endpoint import Role, resolve
-from patchjudge.llm.errors import CallFailed, ContextOverflow, Refused, TimedOut, ToolsUnsupported
 from patchjudge.llm.faults import Fault, Kind, diagnose
 from patchjudge.llm.gate import OUTAGE_SECONDS, Gate, log
 from patchjudge.llm.transport import ReplyTooLong, Response, Transport
-from patchjudge.llm.wire import Exchange, Prices, Reply, Tool, usage_of
+from patchjudge.llm.wire import (
+    CallFailed,
+    ContextOverflow,
+    Exchange,
+    Prices,
+    Refused,
+    Reply,
+    TimedOut,
+    Tool,
+    ToolsUnsupported,
+    usage_of,
+)
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message, Usage
 from patchjudge.records.settings import ModelSettings

@@ -1,4 +1,4 @@
-"""The chat-completions format, in both directions."""
+"""The chat-completions format in both directions, and the errors of a call, each of which carries its exchange."""
 
 import json
 from dataclasses import dataclass
@@ -7,10 +7,15 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, OnErrorOmit, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from patchjudge.llm.errors import Refused, Unreadable
 from patchjudge.llm.transport import Response
+from patchjudge.records.errors import ModelError
 from patchjudge.records.model import Message, ToolCall, Usage
 from patchjudge.records.text import one_line
+
+_AMOUNTS = TypeAdapter(
+    dict[str, OnErrorOmit[Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]]],
+    config=ConfigDict(defer_build=True),
+)
 
 
 class Tool(NamedTuple):
@@ -66,6 +71,35 @@ class Exchange:
         return Reply(message, choice.finish_reason in ("length", "max_tokens"), self.sent, self.waited)
 
 
+class CallFailed(ModelError):
+    """A call has failed for good. `exchange` is the last try, and `usage` is what was billed for it."""
+
+    def __init__(self, message: str, exchange: Exchange) -> None:
+        super().__init__(message)
+        self.exchange = exchange
+        self.usage = exchange.usage
+
+
+class TimedOut(CallFailed):
+    kind = "model_timeout"
+
+
+class ContextOverflow(CallFailed):
+    kind = "context_overflow"
+
+
+class ToolsUnsupported(CallFailed):
+    kind = "tools_unsupported"
+
+
+class Refused(CallFailed):
+    kind = "model_refused"
+
+
+class Unreadable(CallFailed):
+    kind = "unreadable_reply"
+
+
 def encode(message: Message) -> dict[str, Any]:
     encoded: dict[str, Any] = {"role": message.role, "content": message.content}
     if message.tool_calls:
@@ -91,12 +125,6 @@ def document(body: bytes) -> dict[str, Any]:
         return {}
     value = value[0] if isinstance(value, list) and value else value
     return value if isinstance(value, dict) else {}
-
-
-_AMOUNTS = TypeAdapter(
-    dict[str, OnErrorOmit[Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]]],
-    config=ConfigDict(defer_build=True),
-)
 
 
 def usage_of(response: Response, prices: Prices | None) -> Usage:

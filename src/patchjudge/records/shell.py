@@ -8,9 +8,6 @@ from patchjudge.records.base import Record
 
 SandboxKind = Literal["docker", "podman", "native", "none"]
 
-GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE")
-"""Git sets these for its hooks. Inherited, they turn a command on the hook's repository, wherever it is run."""
-
 
 @dataclass(frozen=True, slots=True)
 class Completed:
