@@ -1,4 +1,4 @@
-"""Rank published agents and measure `select`, with the product's own commands, and put the tables in docs/study.md.
+"""Rank published agents and measure `select`, with the product's own commands, and print the tables as Markdown.
 
     python benchmarks/study.py DATA [--run FOLDER]
 
@@ -19,7 +19,6 @@ from typing import Any
 from patchjudge.report import markdown
 from patchjudge.report.formatting import percent
 
-STUDY = Path(__file__).parents[1] / "docs" / "study.md"
 STRONG = 0.65
 
 
@@ -90,13 +89,6 @@ def selection(run: Path, pools: dict[str, list[str]]) -> Iterator[str]:
     yield markdown.table(["Pool", "Random", "Selected", "Oracle", "Gain over random"], rows)
 
 
-def fill(marker: str, blocks: Iterator[str]) -> None:
-    text = "\n\n".join(blocks)
-    before, _, after = STUDY.read_text().split(f"<!-- {marker} -->")
-    STUDY.write_text(f"{before}<!-- {marker} -->\n{text}\n<!-- {marker} -->{after}")
-    print(text, end="\n\n", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -109,8 +101,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         run = given.run or Path(scratch, "run")
         evaluate(given.data, everyone, Path(scratch), run)
-        fill("ranking", ranking(run, [each["agent"] for each in official]))
-        fill("selection", selection(run, {"All agents": everyone, "Strong agents": strong}))
+        print(*ranking(run, [each["agent"] for each in official]), sep="\n\n", end="\n\n", flush=True)
+        print(*selection(run, {"All agents": everyone, "Strong agents": strong}))
 
 
 if __name__ == "__main__":
