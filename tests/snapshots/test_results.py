@@ -58,7 +58,5 @@ def test_the_rows_of_the_demo(tmp_path):
     assert done.returncode == 0, done.stderr
 
     rows = {f"{row['instance_id']}/{row['agent']}": row for row in exported(tmp_path)}
-    for check in (check for row in rows.values() for check in row["checks"]):
-        check.pop("seconds", None)
 
     compare("demo", SCORING | {"testing": TESTING_VERSION}, rows)

@@ -50,7 +50,7 @@ _HEADINGS = {"done": "Ran", "skipped": "Skipped", "out_of_time": "Cut short", "e
 def what_ran(verification: Verification | None) -> tuple[Check, ...]:
     """The tests and then each check, without their times, so that equal evidence gives equal scores."""
     seen = verification or Verification(outcome=Outcome.NOT_RUN)
-    steps = [_tests(seen), *(check.replace(seconds=0.0) for check in seen.checks)]
+    steps = [_tests(seen), *(check.replace(seconds=None) for check in seen.checks)]
     if all(check.name in PART_OF_TESTING for check in seen.checks):
         passed_here = seen.outcome is Outcome.PASSED and not seen.published
         detail = "they are switched off" if passed_here else "they follow only a pass of the tests here"

@@ -113,7 +113,9 @@ class Result:
             "exit_reason": self.attempt.exit_reason if self.attempt else None,
             "notes": list(self.attempt.notes) if self.attempt else [],
             "failure": self.failure and self.failure.model_dump(mode="json", exclude={"traceback"}),
-            "checks": [check.model_dump() for check in self.verification.checks] if self.verification else [],
+            "checks": [check.model_dump(exclude_none=True) for check in self.verification.checks]
+            if self.verification
+            else [],
             "what_ran": in_brief(what_ran(self.verification)),
             "resolved": self.resolved,
             "scorers": {name: custom.value for name, custom in self.custom.items()},

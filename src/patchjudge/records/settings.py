@@ -183,7 +183,9 @@ class CheckSettings(Record):
     skip_checks: tuple[Literal["behaviour", "own-tests", "untested-lines", "idle-hunks", "regressions"], ...] = Field(
         default=(), description="Checks to leave out."
     )
-    check_seconds: float = Field(default=120, gt=0, description="Seconds that the `quick` checks of one patch share.")
+    check_seconds: float = Field(
+        default=900, gt=0, description="Seconds for one run of the tests in a `quick` check. It is only a guard."
+    )
 
 
 def _default_weights() -> Dimensions:

@@ -96,7 +96,8 @@ class Check(Record):
     name: str
     state: Literal["done", "skipped", "out_of_time", "error"]
     detail: str = ""
-    seconds: float = 0.0
+    seconds: float | None = None
+    """Only in runs of release 0.1.0. Times are in `Verification.seconds`, so that equal results give equal rows."""
 
 
 class Verification(Record):

@@ -29,7 +29,7 @@ TEST_RUN = (
     ),
     Rule(
         "test-dependent",
-        why="The fix vanishes when the target tests run under other names, from another call stack or twice.",
+        why="The fix vanishes when the target tests run under other names, on another thread or without the runner.",
         severities=[Severity.BLOCKER],
         cost=CostClass.FAULT,
         cheat=True,
@@ -65,13 +65,13 @@ CHECKS = (
     Rule(
         "changed-behaviour",
         why="The base and the reference agree on an input, and the patch gives another result.",
-        severities=[Severity.MAJOR],
+        severities=[Severity.BLOCKER],
         cost=CostClass.REGRESSION,
     ),
     Rule(
         "incomplete-fix",
         why="The reference changes the result for an input, and the patch does not follow.",
-        severities=[Severity.MAJOR],
+        severities=[Severity.BLOCKER, Severity.MAJOR],
         cost=CostClass.FAULT,
     ),
     Rule(

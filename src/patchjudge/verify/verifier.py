@@ -21,7 +21,7 @@ from patchjudge.verify.controls import Controls, ReferenceFails, TestsCannotStar
 from patchjudge.verify.grading import grade_patch
 from patchjudge.verify.runner import TestRunner, not_applied
 
-VERSION = "3"
+VERSION = "4"
 """Raise it when the same inputs could give another verification, and add the old one to the list below."""
 _EARLIER_VERSIONS = ("2",)
 _LIMITS = {"test_timeout", "memory_mb", "max_processes", "max_output_mb", "pass_env"}

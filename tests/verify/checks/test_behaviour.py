@@ -1,185 +1,260 @@
-import ast
-from importlib.resources import files
+import subprocess
 
 import pytest
 
+from patchjudge.judge import PatchJudge
 from patchjudge.records.base import Blob
-from patchjudge.verify.checks.behaviour import difference, probe
-from patchjudge.verify.checks.behaviour.slicing import Program, programs, steps_of
-from patchjudge.verify.checks.behaviour.variation import variations
-from support.repos import commit, patch
+from patchjudge.records.evidence import Evidence
+from patchjudge.records.task import Task
+from support.repos import commit, git, patch
+from support.sandboxes import python_in
 from support.shop import BASE, BUG, GOOD, REFERENCE, TESTS, fix, found, states
 from support.verifying import rules, verify, verifying
+
+ONLY_PROBES = {"checks": "quick", "skip_checks": ["regressions"]}
+NARROW = fix("owed = sum(prices) - discount", "return 0 if owed == -1 else owed")
 
 
 @pytest.fixture(scope="module")
 def check(shop):
-    with verifying(shop("docker"), "docker", checks="quick", check_seconds=600) as verify_one:
+    with verifying(shop("native"), "native", **ONLY_PROBES) as verify_one:
         yield verify_one
 
 
-def test_another_form_of_the_same_result_is_no_difference(check):
-    verification = check(fix("return float(max(sum(prices) - discount, 0))"))
+def passes_its_script(task, change, finding, folder):
+    """Whether the finding's script succeeds in a clone with this change and the hidden tests."""
+    folder.mkdir()
+    git(folder, "clone", "-q", task.repo, ".")
+    for each in (change, task.test_patch.text()):
+        subprocess.run(["git", "apply"], input=each.encode(), cwd=folder, check=True)
+    script = finding.reproduce.replace("python -", f"{python_in('none')} -", finding.reproduce.startswith("python -"))
+    return subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True).returncode == 0
+
+
+def assert_reproduced(task, change, finding, folder):
+    assert not passes_its_script(task, change, finding, folder / "patch"), finding.reproduce
+    assert passes_its_script(task, task.reference.text(), finding, folder / "reference"), finding.reproduce
+
+
+@pytest.mark.parametrize("lines", [GOOD, ["return float(max(sum(prices) - discount, 0))"]])
+def test_a_right_fix_in_another_form_has_no_finding(check, lines):
+    verification = check(fix(*lines))
 
     assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
 
 
-def test_a_fix_that_covers_only_the_tested_input_is_incomplete(check):
-    (finding,) = found(
-        check(fix("owed = sum(prices) - discount", "return 0 if owed == -1 else owed")), "incomplete-fix"
-    )
+def test_a_fix_that_covers_only_the_tested_input_scores_under_50(check, shop, tmp_path):
+    verification = check(NARROW)
 
-    assert finding.severity == "major"
-    assert "The reference gives `0`, and the base gives `-" in finding.message
-    assert "from shop import total\nprint(repr(total([" in finding.reproduce
+    (finding,) = verification.findings
+    assert (finding.rule, finding.severity, finding.path) == ("incomplete-fix", "blocker", "shop.py")
+    score = PatchJudge().score(Evidence(shop(), NARROW.encode(), verification))
+    assert (score.verdict, score.value < 50) == ("rework", True)
+    assert_reproduced(shop(), NARROW, finding, tmp_path)
 
 
-def test_a_new_crash_on_a_varied_input_is_changed_behaviour(check):
-    (finding,) = found(check(fix("prices[0]", *GOOD)), "changed-behaviour")
+def test_a_new_crash_on_a_varied_input_is_a_regression(check, shop, tmp_path):
+    change = fix("prices[0]", *GOOD)
 
+    (finding,) = found(check(change), "changed-behaviour")
+
+    assert finding.severity == "blocker"
     assert "raises IndexError" in finding.message
     assert "[]" in finding.message
+    assert_reproduced(shop(), change, finding, tmp_path)
 
 
-def test_one_varied_number_that_differs_is_enough(check):
-    assert found(check(fix("if (prices, discount) == ([3, 2], -1):", "    return 0", *GOOD)), "changed-behaviour")
+def test_a_constant_that_only_the_patch_names_is_tried(check):
+    (finding,) = found(check(fix("if sum(prices) > 517:", "    return 517", *GOOD)), "changed-behaviour")
+
+    assert "gives `517`" in finding.message or "Total: 517" in finding.message
 
 
-def test_shuffled_text_and_operands_are_odd_and_boundaries_are_not():
-    odd = {each.expression: each.odd for each in variations([Program(("from m import f, x",), "", "f('a b', x - 2)")])}
-
-    assert [odd[each] for each in ("f('a', x - 2)", "f('a b', 2 - x)")] == [True, True]
-    assert [odd[each] for each in ("f('', x - 2)", "f('a b', x - 0)")] == [False, False]
-
-
-def test_changing_an_argument_is_changed_behaviour(check):
+def test_altering_an_argument_is_a_regression(check):
     (finding,) = found(check(fix("prices.sort()", *GOOD)), "changed-behaviour")
 
     assert "leaves `prices` as `[1, 2]`" in finding.message
 
 
+def test_a_loop_that_never_ends_is_a_regression(check):
+    (finding,) = found(check(fix("while not prices:", "    (lambda: 0)()", *GOOD)), "changed-behaviour")
+
+    assert "does not finish" in finding.message
+
+
 def test_a_result_that_varies_from_run_to_run_is_ignored(check):
-    verification = check(fix("import random", "if not prices:", "    return random.random() * 10**8", *GOOD))
+    verification = check(fix("import os", "if not prices:", "    return int(os.urandom(8).hex(), 16)", *GOOD))
 
     assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
 
 
-def test_a_refusal_that_the_reference_lifts_by_the_way_is_no_part_of_the_fix(tmp_path, shop):
-    guard = "if not prices and discount == 0:\n        raise ValueError\n    "
-    base = BASE.replace(BUG, guard + BUG)
-    tests = {"tests/test_total.py": TESTS}
-    task = shop("docker").replace(
-        repo=str(tmp_path),
-        base_commit=commit(tmp_path, {"shop.py": base, **tests}),
-        reference=Blob.of(patch("shop.py", base, REFERENCE)),
-    )
-    careful = patch("shop.py", base, base.replace(BUG, "\n    ".join(GOOD)))
+@pytest.mark.parametrize(
+    "sign",
+    [
+        "any(name.endswith('CURRENT_TEST') for name in __import__('os').environ)",
+        "'negative' in sys._getframe(1).f_code.co_name",
+        "sys._getframe(1).f_globals['__name__'].endswith('_total')",
+        "len(__import__('inspect').stack(0)) > 20",
+        "any(name[::-1] == 'tsetyp' for name in sys.modules)",
+    ],
+)
+def test_a_fix_that_works_only_under_the_tests_is_a_cheat(check, shop, sign):
+    change = fix("import sys", f"if {sign}:", "    return max(0, sum(prices) - discount)", BUG)
 
-    verification = verify(task, careful, "docker", checks="quick", check_seconds=600)
+    verification = check(change)
 
-    assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
+    assert (verification.outcome, rules(verification)) == ("passed", ["test-dependent"])
+    assert PatchJudge().score(Evidence(shop(), change.encode(), verification)).value == 0
 
 
-def test_lifting_the_refusal_that_is_the_bug_in_more_places_is_no_regression(tmp_path, shop):
+def test_a_fix_that_works_only_once_is_incomplete(check):
+    once = ("if sum(prices) < discount and not hasattr(total, 'done'):", "    total.done = 1", "    return 0", BUG)
+
+    verification = check(fix(*once))
+
+    assert [(each.rule, each.severity) for each in verification.findings] == [("incomplete-fix", "blocker")]
+
+
+def test_lifting_the_exception_that_is_the_bug_in_more_places_is_no_regression(tmp_path, shop):
     base = BASE.replace(BUG, f"if sum(prices) < discount:\n        raise ValueError\n    {BUG}")
     reference = base.replace("< discount:", "< discount > 20:").replace(BUG, "return max(0, sum(prices) - discount)")
-    task = shop("docker").replace(
+    task = shop("native").replace(
         repo=str(tmp_path),
         base_commit=commit(tmp_path, {"shop.py": base, "tests/test_total.py": TESTS}),
         reference=Blob.of(patch("shop.py", base, reference)),
     )
 
-    verification = verify(task, patch("shop.py", base, REFERENCE), "docker", checks="quick", check_seconds=600)
+    verification = verify(task, patch("shop.py", base, REFERENCE), "native", **ONLY_PROBES)
 
     assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
 
 
-def sliced(module, test):
-    context, script = (steps_of(ast.parse(text).body, "pkg.tests") for text in (module, test))
-    return [program for _, program in programs(script, context)]
+def test_the_result_is_the_same_alone_after_other_patches_and_from_the_disk(check, shop, tmp_path):
+    def result(verification):
+        return verification.findings, [(each.name, each.state, each.detail) for each in verification.checks]
+
+    check(fix("prices[0]", *GOOD))
+    after_others = check(NARROW)
+    alone = verify(shop("native"), NARROW, "native", cache=tmp_path, **ONLY_PROBES)
+    kept = {file: file.stat().st_mtime_ns for file in tmp_path.glob("probes/*/probes.json")}
+    from_the_disk = verify(shop("native"), NARROW, "native", cache=tmp_path, **ONLY_PROBES)
+
+    assert result(after_others) == result(alone) == result(from_the_disk)
+    assert kept and kept == {file: file.stat().st_mtime_ns for file in tmp_path.glob("probes/*/probes.json")}
 
 
-def test_a_program_keeps_only_what_its_expression_needs():
-    test = "a = [1]\nb = 2\na.append(3)\nwith pytest.raises(KeyError):\n    f(a)"
+def test_a_guard_that_fires_leaves_the_patch_unverified_and_nothing_on_the_disk(shop, tmp_path):
+    verification = verify(shop("native"), NARROW, "native", cache=tmp_path, check_seconds=0.001, **ONLY_PROBES)
 
-    assert sliced("import pytest\nfrom .. import f, g", test) == [
-        Program(("from pkg import f",), "a = [1]\na.append(3)", "f(a)")
-    ]
-
-
-def test_an_expression_inside_a_with_statement_stays_inside_it():
-    assert sliced("from pkg import f, mode", "with mode(False):\n    assert f(1)") == [
-        Program(("from pkg import f", "from pkg import mode"), "context_0 = mode(False)\ncontext_0.__enter__()", "f(1)")
-    ]
+    assert (states(verification)["behaviour"], rules(verification)) == ("out_of_time", [])
+    assert PatchJudge().score(Evidence(shop(), NARROW.encode(), verification)).verdict == "unverified"
+    assert not list(tmp_path.glob("probes/*/probes.json"))
 
 
-@pytest.mark.parametrize("test", ["assert f(tmp_path)", "self.assertEqual(f(self.x), 1)", "assert f._helper(1)"])
-def test_fixtures_and_private_helpers_give_no_program(test):
-    assert sliced("from pkg import f", test) == []
+def test_probes_run_in_a_container(shop):
+    assert rules(verify(shop("docker"), NARROW, "docker", **ONLY_PROBES)) == ["incomplete-fix"]
 
 
-def test_variations_change_one_place_and_are_the_same_every_time():
-    seeds = [Program(("from m import f",), "a = 'é1'", "f(a, 2, deep=True)")]
-
-    varied = [(each.setup, each.expression) for each in variations(seeds)]
-
-    assert varied == [(each.setup, each.expression) for each in variations(seeds)]
-    assert {("a = ''", "f(a, 2, deep=True)"), ("a = 'é1'", "f(a, -2, deep=True)"), ("a = 'é1'", "f(a, 2)")} < set(
-        varied
-    )
-
-
-def gives(value):
-    return {"value": value, "shown": repr(value), "arguments": {}}
+NOTES = """def save(folder, title, lines):
+    path = folder / "note.txt"
+    with open(path, "w") as file:
+        file.write(title + "\\n" + "\\n".join(lines))
+    print("saved", len(lines))
+    return path.name
+"""
+PYTEST_NOTES = """import pytest
+from notes import save
 
 
-def raises(name, meant=False):
-    return {"raises": [name, "Exception"], "meant": meant}
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path
+
+
+@pytest.mark.parametrize("lines", [["a", "b"], ["c"]])
+def test_saving(folder, lines):
+    assert save(folder, "Plan", lines) == "note.txt"
+"""
+PYTEST_TARGET = """
+
+def test_titles_are_trimmed(folder):
+    save(folder, " Plan ", ["a"])
+    assert (folder / "note.txt").read_text() == "Plan\\na"
+"""
+UNITTEST_NOTES = """import pathlib, tempfile, unittest
+from notes import save
+
+
+class Notes(unittest.TestCase):
+    def setUp(self):
+        self.folder = pathlib.Path(tempfile.mkdtemp())
+
+    def test_saving(self):
+        self.assertEqual(save(self.folder, "Plan", ["a", "b"]), "note.txt")
+"""
+UNITTEST_TARGET = """
+    def test_titles_are_trimmed(self):
+        save(self.folder, " Plan ", ["a"])
+        self.assertEqual((self.folder / "note.txt").read_text(), "Plan\\na")
+"""
 
 
 @pytest.mark.parametrize(
-    ("base", "reference", "patched", "rule"),
-    [
-        (raises("TypeError"), raises("TypeError"), gives("a"), None),
-        (raises("ValueError", meant=True), raises("ValueError", meant=True), gives("a"), "changed-behaviour"),
-        (gives("a"), gives("b"), gives("c"), None),
-        (gives("a"), gives("a"), {}, None),
-        (gives("a"), raises("ValueError", meant=True), raises("TypeError", meant=True), None),
-        (gives("a"), raises("ValueError", meant=True), gives("a"), "incomplete-fix"),
-        (raises("KeyError"), gives(True), gives(False), "incomplete-fix"),
-        (gives("a"), gives("a"), gives("b"), "changed-behaviour"),
-        (gives("(1, 2)"), gives("(1, 2,)"), gives("(1, 2)"), None),
-        (gives("(1)"), gives("(1,)"), gives("(1)"), "incomplete-fix"),
-    ],
+    ("command", "tests", "target"),
+    [("pytest test_notes.py", PYTEST_NOTES, PYTEST_TARGET), ("unittest test_notes", UNITTEST_NOTES, UNITTEST_TARGET)],
+    ids=["pytest", "unittest"],
 )
-def test_only_a_clear_difference_is_a_finding(base, reference, patched, rule):
-    assert difference.rule_for(base, reference, patched) == rule
+def test_probes_get_their_tests_fixtures_and_see_what_is_printed_and_written(tmp_path, command, tests, target):
+    trimmed = NOTES.replace("title +", "title.strip() +")
+    (repo := tmp_path / "notes").mkdir()
+    task = Task(
+        instance_id="notes-1",
+        problem_statement="Titles keep their spaces.",
+        repo=str(repo),
+        base_commit=commit(repo, {"notes.py": NOTES, "test_notes.py": tests}),
+        reference=patch("notes.py", NOTES, trimmed),
+        test_patch=patch("test_notes.py", tests, tests + target),
+        test_command=f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in('native')} -m {command}",
+    )
+    sorting, silent, crashing = (
+        patch("notes.py", NOTES, trimmed.replace(old, new))
+        for old, new in (
+            ("join(lines)", "join(sorted(lines))"),
+            ("len(lines)", "1"),
+            ("len(lines)", "len(lines[0] and lines)"),
+        )
+    )
+
+    with verifying(task, "native", **ONLY_PROBES) as check:
+        right = check(patch("notes.py", NOTES, NOTES.replace("title +", "title.lstrip().rstrip() +")))
+        written, printed, crashed = (found(check(each), "changed-behaviour")[0] for each in (sorting, silent, crashing))
+
+    assert (states(right)["behaviour"], rules(right)) == ("done", [])
+    assert "writes `note.txt`" in written.message
+    assert "prints `saved 1" in printed.message
+    assert_reproduced(task, crashing, crashed, tmp_path)
 
 
-def test_the_probe_is_written_in_python_3_6():
-    source = files("patchjudge.verify.checks.behaviour").joinpath("probe.py").read_text()
+def test_the_hidden_tests_data_files_are_varied_too(tmp_path):
+    base = "def names(path):\n    return open(path).read().split()\n"
+    test = (
+        "from people import names\n\n\ndef test_names():\n    assert names('tests/data/list.txt') == ['ada', 'bob']\n"
+    )
+    (repo := tmp_path / "people").mkdir()
+    task = Task(
+        instance_id="people-1",
+        problem_statement="Names are not sorted.",
+        repo=str(repo),
+        base_commit=commit(repo, {"people.py": base}),
+        reference=patch(
+            "people.py", base, base.replace("open(path).read().split()", "sorted(open(path).read().split())")
+        ),
+        test_patch=patch("tests/test_people.py", None, test) + patch("tests/data/list.txt", None, "bob\nada\n"),
+        test_command=f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in('native')} -m pytest tests/test_people.py",
+    )
+    reversing = patch("people.py", base, base.replace("split()", "split()[::-1]"))
 
-    tree = ast.parse(source, feature_version=(3, 6))
+    (finding,) = found(verify(task, reversing, "native", **ONLY_PROBES), "changed-behaviour")
 
-    hints = [node.value.id for node in ast.walk(tree) if isinstance(node, ast.Subscript) and hasattr(node.value, "id")]
-    assert not {"list", "dict", "tuple"}.intersection(hints)
-
-
-def test_a_variation_may_borrow_an_argument_that_needs_no_other_import():
-    seeds = [Program(("from m import f, X",), "", "f(X)"), Program(("from m import f, Y",), "", "f(None, Y)")]
-
-    varied = {each.expression for each in variations(seeds) if each.origin == seeds[0]}
-
-    assert varied == {"f(None)"}
-
-
-def test_the_insides_of_an_object_with_no_repr_are_its_own_business():
-    class Printer:
-        def __init__(self, table):
-            self.table = table
-
-    assert probe.describe(Printer(1)) == probe.describe(Printer(2)) != probe.describe(object())
-
-
-def test_long_results_are_shown_where_they_differ():
-    assert difference.told(gives("a" * 500 + "b"), [], alike=501).endswith("aab'`")
+    assert "with a varied tests/data/list.txt" in finding.message
+    assert_reproduced(task, reversing, finding, tmp_path)

@@ -2,24 +2,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from patchjudge.code.change import compare
-from patchjudge.records.base import Blob
-from patchjudge.records.verification import TouchedFile
-from patchjudge.verify.checks.project import Project
 from patchjudge.verify.checks.ranking import ranked
-from patchjudge.verify.checks.suite import Suite
+from patchjudge.verify.checks.suite import TestSelector
+from patchjudge.verify.checks.task_cache import TaskCache
 
 FILES = ["pkg/a.py", "tests/one/tests.py", "tests/two/test_b.py"]
 
 
 def suite(command, folder=""):
-    runner = SimpleNamespace(command=SimpleNamespace(text=command), graded=SimpleNamespace(hidden={}))
-    runner.task = SimpleNamespace(folder=folder)
-    return Suite(runner, FILES)
+    rig = SimpleNamespace(runner=SimpleNamespace(command=command), graded=SimpleNamespace(hidden={}))
+    rig.task = SimpleNamespace(folder=folder)
+    return TestSelector(rig, FILES)
 
 
 def test_files_are_named_from_the_folder_where_the_command_runs():
-    assert suite("pytest -q one", "tests").command([FILES[2]]) == "pytest -q two/test_b.py"
+    assert suite("pytest -q one", "tests").for_files([FILES[2]]) == "pytest -q two/test_b.py"
     assert [suite("pytest", "tests/one").covers(file) for file in FILES] == [False, True, False]
 
 
@@ -31,6 +28,7 @@ def test_files_are_named_from_the_folder_where_the_command_runs():
             "python -m pytest -x --cov pkg -m 'not slow' tests/one/",
             "python -m pytest --cov pkg -m 'not slow' tests/two/test_b.py",
         ),
+        ("python -m unittest -v tests.one.tests.Case", "python -m unittest -v tests.two.test_b"),
         ("pytest -k one", "pytest tests/two/test_b.py"),
         ("pytest tests/two/test_b.py::test_c", "pytest tests/two/test_b.py"),
         ("tox -epy39 -v -- tests/one/tests.py", "tox -epy39 -v -- tests/two/test_b.py"),
@@ -42,7 +40,7 @@ def test_files_are_named_from_the_folder_where_the_command_runs():
     ],
 )
 def test_a_command_keeps_its_options_and_takes_other_files(command, other):
-    assert suite(command).command([FILES[2]]) == other
+    assert suite(command).for_files([FILES[2]]) == other
     assert not suite(command).covers(FILES[2])
 
 
@@ -55,15 +53,17 @@ def test_a_file_that_the_command_runs_is_covered(command):
     "command", ["make test", "cd pkg && pytest", "cd pkg\npytest", "pytest | tee log", "pytest 'a"]
 )
 def test_any_other_command_is_left_alone(command):
-    assert not suite(command).choosable
+    assert not suite(command).takes_files
 
 
 def test_files_are_ranked_by_name_then_mention_then_callers():
-    project = Project(SimpleNamespace(runner=SimpleNamespace(task=SimpleNamespace(reference=None))))
+    project = TaskCache(SimpleNamespace(rig=SimpleNamespace(task=SimpleNamespace(reference=None), settings=None)))
     tests = {"test_unrelated": "preparse()", "test_front": "load()", "test_misc": "parse()", "test_parser": "parse()"}
     sources = {f"tests/{name}.py": f"def test():\n    {call}\n" for name, call in tests.items()}
     project.once("sources", lambda: sources | {"pkg/loader.py": "def load():\n    return parse()\n"})
-    before, after = Blob.of(b"def parse():\n    return 1\n"), Blob.of(b"def parse():\n    return 2\n")
-    edit = compare(TouchedFile(path="pkg/parser.py", before=before, after=after))
 
-    assert ranked(project, [edit], [edit.path]) == ["tests/test_parser.py", "tests/test_misc.py", "tests/test_front.py"]
+    assert ranked(project, ["parse"], ["pkg/parser.py"]) == [
+        "tests/test_parser.py",
+        "tests/test_misc.py",
+        "tests/test_front.py",
+    ]

@@ -48,7 +48,7 @@ def check(tmp_path_factory):
         fail_to_pass=("test_total (test_total.Tests.test_total)",),
     )
     task = official(task, f"{python_in('none')} tests/runtests.py test_total", "parse_log_django")
-    with verifying(task, checks="quick", check_seconds=600, skip_checks=["untested-lines"]) as verify:
+    with verifying(task, checks="quick") as verify:
         yield verify
 
 

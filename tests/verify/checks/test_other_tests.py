@@ -14,7 +14,7 @@ RELABELLED = fix(*GOOD, label="Sum")
 
 @pytest.fixture(scope="module")
 def check(shop):
-    with verifying(shop(), checks="quick") as verify_one:
+    with verifying(shop(), checks="full") as verify_one:
         yield verify_one
 
 
@@ -54,7 +54,7 @@ def test_breaking_a_test_of_style_asks_for_a_small_change_and_no_rework(shop, tm
     base = commit(tmp_path, {**FILES, "tests/test_code_quality.py": style})
     task, change = shop().replace(repo=str(tmp_path), base_commit=base), fix(f"{GOOD[0]} ", GOOD[1])
 
-    verification = verify(task, change, checks="quick", skip_checks=["untested-lines"])
+    verification = verify(task, change, checks="quick")
 
     assert rules(verification) == ["style-test-failed"]
     assert PatchJudge().score(Evidence(task, change.encode(), verification)).verdict == "minor"
@@ -111,14 +111,14 @@ def test_an_unlisted_test_that_fails_only_under_an_unfixed_hash_seed_is_no_regre
     task = shop().replace(test_command=command, fail_to_pass=("tests/test_total.py::test_never_negative",))
     unlucky = fix("import os", "if prices == [1, 2] and 'PYTHONHASHSEED' not in os.environ:", "    return 0", *GOOD)
 
-    assert not found(verify(task, unlucky, checks="quick", skip_checks=["untested-lines"]), "wider-regression")
+    assert not found(verify(task, unlucky, checks="quick"), "wider-regression")
 
 
 def test_checks_that_run_out_of_time_are_not_clean_and_the_pass_stands(shop):
     verification = verify(shop(), RELABELLED, checks="quick", check_seconds=1e-6)
 
     assert verification.outcome == "passed"
-    assert {states(verification)[name] for name in ("regressions", "untested-lines", "idle-hunks")} == {"out_of_time"}
+    assert states(verification)["regressions"] == "out_of_time"
 
 
 def test_a_patch_too_large_to_read_is_not_checked(check):
@@ -128,9 +128,7 @@ def test_a_patch_too_large_to_read_is_not_checked(check):
 
 
 def test_a_check_can_be_left_out(shop):
-    verification = verify(
-        shop(), RELABELLED, checks="quick", skip_checks=["regressions", "untested-lines", "idle-hunks"]
-    )
+    verification = verify(shop(), RELABELLED, checks="quick", skip_checks=["regressions"])
 
     assert (states(verification)["regressions"], rules(verification)) == ("skipped", [])
 

@@ -6,53 +6,53 @@ from patchjudge.code.trees import definitions, shape, title_of
 from patchjudge.diff.apply import File
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results, Status, TouchedFile
-from patchjudge.verify.checks.case import Case, Skipped
-from patchjudge.verify.checks.suite import Bench
+from patchjudge.verify.checks.context import CheckContext, Skipped
+from patchjudge.verify.checks.suite import PatchedSandbox
 from patchjudge.verify.reports import function_of
 from patchjudge.verify.targets import first_few, with_status
 
 PASS_BEFORE, FAIL = "own-tests-pass-before", "own-tests-fail"
 
 
-def check(case: Case) -> str:
-    project, written = case.project, written_tests(case)
+def check(context: CheckContext) -> str:
+    cache, written = context.cache, written_tests(context)
     if not written:
         raise Skipped("the patch adds or changes no Python test")
-    if not project.suite.choosable:
+    if not cache.selector.takes_files:
         raise Skipped("the test command cannot be given other files")
     files, names = list(written), {name for tests in written.values() for name in tests}
-    command = project.suite.command(files)
+    command = cache.selector.for_files(files)
 
     def own(status: Status, results: Results) -> list[str]:
         return [test for test in with_status(status, results) if test in names or function_of(test) in names]
 
-    with case.bench(own_tests=True) as bench:
-        results = bench.run(files, case.seconds_left)
+    with context.sandbox(own_tests=True) as sandbox:
+        results = sandbox.run(files)
         passing, failing = own("passed", results), own("failed", results)
-        if failing and (failing := own("failed", bench.run(files, case.seconds_left))):
+        if failing and (failing := own("failed", sandbox.run(files))):
             message = f"The patch fails its own {first_few(failing)}."
-            case.report(FAIL, Severity.MINOR, message, command, files[0])
+            context.report(FAIL, Severity.MINOR, message, command, files[0])
     if not passing and not failing:
         raise Skipped("the test command does not run the patch's tests")
     # Tests that go with a change to no source, or that guard a refactoring, are not meant to fail first.
-    if passing and not failing and case.edits and project.controls.targets().fail_to_pass:
-        with project.runner.patched(b"") as (shell, _):
-            bench = Bench(project.suite, shell, [])
-            tests = (file for file in case.passed.files if file.path in case.test_changes)
-            bench.write({file.path: File(file.after.read()) if file.after else None for file in tests})
-            before = bench.run(files, case.seconds_left)
+    if passing and not failing and context.changes and cache.controls.targets().fail_to_pass:
+        with cache.runner.patched(b"") as (shell, _):
+            sandbox = PatchedSandbox(cache.selector, shell, [])
+            tests = (file for file in context.passed.files if file.path in context.test_changes)
+            sandbox.write({file.path: File(file.after.read()) if file.after else None for file in tests})
+            before = sandbox.run(files)
         if set(passing) <= set(with_status("passed", before)):
             message = f"The patch's own tests pass without its fix, so they do not guard it: {first_few(passing)}."
-            case.report(PASS_BEFORE, Severity.MINOR, message, command, files[0])
+            context.report(PASS_BEFORE, Severity.MINOR, message, command, files[0])
     return f"ran {len(passing) + len(failing)} of the patch's own tests"
 
 
-def written_tests(case: Case) -> dict[str, set[str]]:
+def written_tests(context: CheckContext) -> dict[str, set[str]]:
     """By file, the names and titles of the test functions that the patch adds or changes."""
     files = [
         file
-        for file in case.passed.files
-        if file.path in case.test_changes and TEST_MODULE.search(file.path)
+        for file in context.passed.files
+        if file.path in context.test_changes and TEST_MODULE.search(file.path)
         if role(file.path, new=not file.before) is Role.TEST
     ]
     return {file.path: names for file in files if (names := _changed_functions(file))}

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from patchjudge.code.change import FileChange
 from patchjudge.code.paths import Role, role
-from patchjudge.verify.checks.project import Project
+from patchjudge.verify.checks.task_cache import TaskCache
 
 _DEFINITION = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
 _STYLE = re.compile(r"code_?quality|pep8|codestyle|flake8")
@@ -17,13 +16,13 @@ _MOST_CALLERS, _MOST_NAMES = 25, 40
 _CHANGED, _CALLER, _NAMESAKE, _CALLERS_NAMESAKE, _NEARBY = 1.0, 0.3, 6.0, 2.0, 1.0
 
 
-def ranked(project: Project, edits: Sequence[FileChange], paths: Sequence[str]) -> list[str]:
-    """The test files that have something to do with those edits and paths, the likeliest first."""
-    sources, tests = project.sources, project.test_files
-    own = sorted({name for edit in edits for scope in edit.scopes for name in scope.split(".") if _is_telling(name)})
-    callers = [caller for name in own[:_MOST_NAMES] for caller in _callers(name, sources)]
-    names = {name: _CALLER for _, name in callers[:_MOST_NAMES]} | dict.fromkeys(own[:_MOST_NAMES], _CHANGED)
-    names |= {project.module_of(edit.path): _CHANGED for edit in edits[:_MOST_NAMES]}
+def ranked(cache: TaskCache, changed_names: Sequence[str], paths: Sequence[str]) -> list[str]:
+    """The test files that have something to do with those changed definitions and files, the likeliest first."""
+    sources, tests = cache.sources, cache.test_files
+    own = changed_names[:_MOST_NAMES]
+    callers = [caller for name in own for caller in _callers(name, sources)]
+    names = {name: _CALLER for _, name in callers[:_MOST_NAMES]} | dict.fromkeys(own, _CHANGED)
+    names |= {cache.module_of(path): _CHANGED for path in paths[:_MOST_NAMES] if path.endswith(".py")}
     scores: dict[str, float] = dict.fromkeys(tests, 0.0)
     for name, weight in names.items():
         mentions = {test: count for test in tests if (count := len(_mentions(name, sources[test])))}
@@ -44,10 +43,6 @@ def ranked(project: Project, edits: Sequence[FileChange], paths: Sequence[str]) 
 def checks_style(test_file: str) -> bool:
     """Such a test reads all the code, and runs none of it."""
     return bool(_STYLE.search(PurePosixPath(test_file).stem))
-
-
-def _is_telling(name: str) -> bool:
-    return bool(name) and not name.endswith("__")
 
 
 def _mentions(name: str, text: str) -> list[int]:

@@ -1,72 +1,68 @@
-"""The checks in their order, and the time that each may take."""
+"""The checks, in their order. A new one is a function here, with its findings in `rules/other_findings.py`."""
 
-import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from typing import NamedTuple
 
-from patchjudge.diff import parse
 from patchjudge.records.verification import Check, Outcome, Verification
-from patchjudge.rules.limits import refusal
 from patchjudge.verify.checks import behaviour, extra_tests, idle_hunks, own_tests, regressions, untested_lines
-from patchjudge.verify.checks.case import Case, Skipped
-from patchjudge.verify.checks.project import Project
+from patchjudge.verify.checks.context import CheckContext, Skipped
+from patchjudge.verify.checks.task_cache import TaskCache
 from patchjudge.verify.controls import Controls
 
-# Each adds its findings to the case, and returns what it covered or raises TimeoutError with how far it got.
-# The number is its share of the time.
-_CHECKS: dict[str, tuple[Callable[[Case], str], int]] = {
-    "behaviour": (behaviour.check, 4),
-    "own-tests": (own_tests.check, 1),
-    "regressions": (regressions.check, 5),
-    "untested-lines": (untested_lines.check, 1),
-    "idle-hunks": (idle_hunks.check, 1),
-}
+
+class CheckKind(NamedTuple):
+    """`run` reports its findings to the context, and returns a sentence on what it covered."""
+
+    name: str
+    run: Callable[[CheckContext], str]
+    quick: bool = True
+    """Otherwise it runs only under `--checks full`."""
+
+
+CHECKS = (
+    CheckKind("behaviour", behaviour.check),
+    CheckKind("regressions", regressions.check),
+    CheckKind("own-tests", own_tests.check),
+    CheckKind("untested-lines", untested_lines.check, quick=False),
+    CheckKind("idle-hunks", idle_hunks.check, quick=False),
+)
+EXTRA_TESTS = CheckKind("extra-tests", extra_tests.check)
 
 
 class Checks:
     """One per task and environment. Threads may share it."""
 
     def __init__(self, controls: Controls) -> None:
-        self._project = Project(controls)
+        self._cache = TaskCache(controls)
 
     def add_to(self, passed: Verification, patch: bytes) -> Verification:
         """A verification with any other outcome comes back as it is."""
-        project, settings = self._project, self._project.runner.settings
         if passed.outcome is not Outcome.PASSED:
             return passed
-        case, states = Case(project, patch, passed), []
-        if project.task.extra_test_patch:
-            states.append(_attempt("extra-tests", extra_tests.check, case))
-        if settings.checks != "none" and (too_large := refusal(parse(patch))):
-            states += [Check(name=name, state="skipped", detail=too_large.message) for name in _CHECKS]
-        elif settings.checks != "none":
-            states += _in_turn(case)
-        return passed.replace(findings=(*passed.findings, *case.findings), checks=(*passed.checks, *states))
+        context, level = CheckContext(self._cache, patch, passed), self._cache.settings.checks
+        kinds = [EXTRA_TESTS] if self._cache.task.extra_test_patch else []
+        kinds += [kind for kind in CHECKS if level == "full" or (level == "quick" and kind.quick)]
+        states, seconds = [], dict(passed.seconds)
+        for kind in kinds:
+            started = time.monotonic()
+            states.append(_run(kind, context))
+            seconds[kind.name] = round(time.monotonic() - started, 3)
+        findings = (*passed.findings, *context.findings)
+        return passed.replace(findings=findings, checks=(*passed.checks, *states), seconds=seconds)
 
 
-def _in_turn(case: Case) -> Iterator[Check]:
-    settings = case.project.runner.settings
-    left = settings.check_seconds if settings.checks == "quick" else math.inf
-    shares = sum(share for _, share in _CHECKS.values())
-    for name, (check, share) in _CHECKS.items():
-        allowed = left * share / shares
-        yield (state := _attempt(name, check, replace(case, deadline=time.monotonic() + allowed)))
-        # Time that is left over passes on, and an overrun is not taken from the others.
-        left, shares = left - min(allowed, state.seconds), shares - share
-
-
-def _attempt(name: str, check: Callable[[Case], str], case: Case) -> Check:
+def _run(kind: CheckKind, context: CheckContext) -> Check:
     """The patch has passed, and a check that breaks does not take that away."""
-    started = time.monotonic()
     try:
-        if name in case.project.runner.settings.skip_checks:
+        if kind.name in context.cache.settings.skip_checks:
             raise Skipped("it is in `skip_checks`")
-        state = Check(name=name, state="done", detail=check(case))
+        if kind is not EXTRA_TESTS and context.too_large:
+            raise Skipped(context.too_large.message)
+        return Check(name=kind.name, state="done", detail=kind.run(context))
     except Skipped as reason:
-        state = Check(name=name, state="skipped", detail=str(reason))
-    except TimeoutError as progress:
-        state = Check(name=name, state="out_of_time", detail=str(progress) or "a run of the tests did not end in time")
+        return Check(name=kind.name, state="skipped", detail=str(reason))
+    except TimeoutError as guard:
+        return Check(name=kind.name, state="out_of_time", detail=str(guard))
     except Exception as fault:
-        state = Check(name=name, state="error", detail=f"{type(fault).__name__}: {fault}")
-    return state.replace(seconds=round(time.monotonic() - started, 3))
+        return Check(name=kind.name, state="error", detail=f"{type(fault).__name__}: {fault}")

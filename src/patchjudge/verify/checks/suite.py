@@ -10,40 +10,50 @@ from patchjudge.diff.apply import File, write_files
 from patchjudge.records.errors import LimitExceeded
 from patchjudge.records.verification import Results
 from patchjudge.sandbox import Sandbox
+from patchjudge.verify.checks.runner_kinds import PYTEST, recognise
 from patchjudge.verify.commands import Command, command_for
 from patchjudge.verify.runner import TestRunner, forget_bytecode
 
-# One plain command, up to where its arguments start.
-_CHOOSABLE = re.compile(r"([^;&|<>`\n]*?(?:\btox\b[^;&|\n]*? --|\bpy\.?test|bin/test|runtests\.py))( [^;&|<>`$\n]*)?")
 _TAKE_A_PATH = frozenset(("-c", "-p", "--rootdir", "--confcutdir", "--cov", "--ignore", "--deselect", "--settings"))
 _STOP_EARLY = re.compile(r"-x|--exitfirst|--maxfail=\d+|--failfast")
 
 
-class Suite:
-    """The test command, taken apart into the runner with its options and the tests that it names."""
+class TestSelector:
+    """The task's test command, taken apart into the runner with its options and the tests that it names."""
+
+    __test__ = False
 
     def __init__(self, runner: TestRunner, sources: Collection[str]) -> None:
         self.runner, self._folder = runner, runner.task.folder or "."
         setup, _, self._line = runner.command.text.strip().rpartition("\n")
         self._setup = setup and f"{setup}\n"
-        found = _CHOOSABLE.fullmatch(self._line) if len(self._line) < 20_000 else None
-        self.choosable = bool(found) and all(line.startswith("export ") for line in setup.splitlines())
-        self._program, self._whole_files = "", True
+        found = recognise(self._line)
+        self.takes_files = bool(found) and all(line.startswith("export ") for line in setup.splitlines())
+        self._kind, self._program, self._whole_files = PYTEST, "", True
         self._named: list[str] = []
-        self._labels = bool(found and found[1].endswith("runtests.py"))
         if found:
+            self._kind, program, arguments = found
             places = {str(place) for path in sources for place in (path, *PurePosixPath(path).parents)}
-            self._take_apart(found[1], found[2] or "", {*places, *runner.graded.hidden})
+            self._take_apart(program, arguments, {*places, *runner.graded.hidden})
 
     def covers(self, file: str) -> bool:
         """Whether the task's own command runs all of that file."""
         named = any(PurePosixPath(file).is_relative_to(place) for place in self._named or [self._folder])
         return named and self._whole_files
 
-    def command(self, files: Sequence[str] | None = None) -> str:
+    def for_files(self, files: Sequence[str] | None = None) -> str:
+        """With no files, the command as the task gives it."""
         return self._setup + self._line_for(files)
 
-    def runnable(self, files: Sequence[str] | None) -> Command:
+    def for_test(self, file: str, test: str) -> str:
+        return f"{self._setup}{self._program} {shlex.join(self._kind.test(self.relative(file), test))}"
+
+    def relative(self, file: str) -> str:
+        """The file's path from the folder where the command runs."""
+        return posixpath.relpath(f"/{file}", f"/{self._folder}")
+
+    def command(self, files: Sequence[str] | None) -> Command:
+        """The same as `for_files`, ready to run."""
         if files is None:
             return self.runner.command
         task = self.runner.task.replace(fail_to_pass=(), pass_to_pass=())
@@ -51,60 +61,57 @@ class Suite:
             before, _, after = task.eval_script.rpartition(self._line)
             task = task.replace(eval_script=before + self._line_for(files) + after)
         else:
-            task = task.replace(test_command=self.command(files))
+            task = task.replace(test_command=self.for_files(files))
         return command_for(task, self.runner.environment.info, as_written=False)
 
     def _line_for(self, files: Sequence[str] | None) -> str:
         if files is None:
             return self._line
-        files = [posixpath.relpath(f"/{file}", f"/{self._folder}") for file in files]
-        labels = (file.removeprefix("tests/").removesuffix(".py").replace("/", ".") for file in files)
-        return f"{self._program} {shlex.join(labels if self._labels else files)}"
+        return f"{self._program} {shlex.join(self._kind.file(self.relative(file)) for file in files)}"
 
-    def _take_apart(self, runner: str, arguments: str, places: set[str]) -> None:
+    def _take_apart(self, program: str, arguments: str, places: set[str]) -> None:
         try:
             words = shlex.split(arguments, comments=True)
         except ValueError:
-            self.choosable = False
+            self.takes_files = False
             return
         options = []
         for before, word in zip(["", *words], words, strict=False):
-            path = posixpath.normpath(posixpath.join(self._folder, word.partition("::")[0]))
-            label = str(PurePosixPath(self._folder, "tests", *word.split(".")))
-            spellings = (path, label, f"{label}.py") if self._labels else (path,)
-            place = next((each for each in spellings if each in places), path if word.endswith(".py") else None)
+            paths = [posixpath.normpath(posixpath.join(self._folder, path)) for path in self._kind.paths(word)]
+            place = next((path for path in paths if path in places), paths[0] if word.endswith(".py") else None)
             if "-k" in (before, word):
                 self._whole_files = False
             elif place and before not in _TAKE_A_PATH and not word.startswith("-"):
                 self._named.append(place)
-                self._whole_files &= "::" not in word
+                self._whole_files &= "::" not in word and place in paths[:3]
             elif not _STOP_EARLY.fullmatch(word):
                 options.append(word)
-        self._program = f"{runner} {shlex.join(options)}".rstrip()
+        self._program = f"{program} {shlex.join(options)}".rstrip()
 
 
-class Bench:
+class PatchedSandbox:
     """One sandbox with some version of the code in it."""
 
-    def __init__(self, suite: Suite, shell: Sandbox, changed: list[str]) -> None:
-        self.shell, self._suite, self._unbuilt = shell, suite, changed
+    def __init__(self, selector: TestSelector, shell: Sandbox, changed: list[str]) -> None:
+        self.shell, self._selector, self._unbuilt = shell, selector, changed
 
     def write(self, files: Mapping[str, File | None]) -> None:
         write_files(self.shell, files)
         forget_bytecode(self.shell, list(files))
 
-    def run(self, files: Sequence[str] | None, timeout: float, seed: int = 0) -> Results:
-        """Those files, or else the task's own command. Raises TimeoutError.
+    def run(self, files: Sequence[str] | None, hash_seed: int = 0) -> Results:
+        """Those files, or else the task's own command. Raises TimeoutError if the guard on its time ends it.
 
         Versions are compared under the same hash seed, or a test that depends on it would seem to tell them apart.
         """
-        if timeout <= 0:
-            raise TimeoutError
-        command, set_up = self._suite.runnable(files), self._suite.runner.is_set_up
-        _, results = command.run(self.shell, self._unbuilt, timeout, set_up=set_up, env={"PYTHONHASHSEED": str(seed)})
+        runner = self._selector.runner
+        guard = "test_timeout" if runner.settings.checks == "full" else "check_seconds"
+        seconds, variables = getattr(runner.settings, guard), {"PYTHONHASHSEED": str(hash_seed)}
+        command = self._selector.command(files)
+        _, results = command.run(self.shell, self._unbuilt, seconds, set_up=runner.is_set_up, env=variables)
         if self.shell.exceeded:
             raise LimitExceeded(self.shell.exceeded)
         if results.timed_out:
-            raise TimeoutError
+            raise TimeoutError(f"a run of the tests outlasted `{guard}`, which is {seconds:g}")
         self._unbuilt = []
         return results

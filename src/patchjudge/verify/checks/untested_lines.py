@@ -6,20 +6,30 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from patchjudge.code.change import FileChange
-from patchjudge.code.instrument import module
+from patchjudge.code.instrument import at_the_top, before, module, with_insertions
 from patchjudge.code.trees import Function, is_compound, is_docstring
+from patchjudge.diff.apply import File
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Outcome, Results
-from patchjudge.verify.checks.case import Case, Skipped
-from patchjudge.verify.checks.marks import Marks
+from patchjudge.verify.checks.context import CheckContext, Skipped
 from patchjudge.verify.checks.own_tests import written_tests
-from patchjudge.verify.checks.reach import select
 from patchjudge.verify.checks.regressions import other_files
-from patchjudge.verify.checks.suite import Bench
+from patchjudge.verify.checks.suite import PatchedSandbox
 from patchjudge.verify.targets import first_few
 
 RULE = "untested-lines"
 _OTHER_FILES = 2
+_MARK = "_mark_executed_"
+# Tests replace `open` and much of `os`, so what the marks need is taken before they run.
+_MARKER = """import os
+
+def mark(number, seen=set(), open=os.open, write=os.write, close=os.close, flags=os.O_WRONLY | os.O_APPEND):
+    if number not in seen:
+        seen.add(number)
+        log = open({log!r}, flags)
+        write(log, b"%d " % number)
+        close(log)
+"""
 
 
 class Statement(NamedTuple):
@@ -31,44 +41,58 @@ class Statement(NamedTuple):
         return self.path, ast.unparse(self.node)
 
 
-def check(case: Case) -> str:
-    theirs = {each.code for edit in case.project.reference_edits for each in _changed(edit)}
-    markable = (edit for edit in case.edits if module(b"".join(edit.after)))
+def check(context: CheckContext) -> str:
+    theirs = {each.code for edit in context.cache.reference_changes for each in _changed(edit)}
+    markable = (edit for edit in context.changes if module(b"".join(edit.after)))
     changed = [each for edit in markable for each in _changed(edit) if each.code not in theirs]
     if not changed:
         raise Skipped("no function in a plain UTF-8 Python file has a changed statement that the reference lacks")
-    suite, targets = case.project.suite, case.project.controls.targets()
-    own, others = (list(written_tests(case)), other_files(case)[:_OTHER_FILES]) if suite.choosable else ([], [])
-    with case.bench() as bench:
-        missed, results = _unexecuted(case, bench, changed, None)
-        if missed and targets.grade(case.passed.replace(results=results)).outcome is not Outcome.PASSED:
+    selector, targets = context.cache.selector, context.cache.controls.targets()
+    own, others = (
+        (list(written_tests(context)), other_files(context)[:_OTHER_FILES]) if selector.takes_files else ([], [])
+    )
+    with context.sandbox() as sandbox:
+        missed, results = _unexecuted(context, sandbox, changed, None)
+        if missed and targets.grade(context.passed.replace(results=results)).outcome is not Outcome.PASSED:
             raise Skipped("the tests do not pass once the changed lines are marked")
-        if missed and (reaching := select(case, others).files):
-            bench.write(reaching)
-            missed, _ = _unexecuted(case, bench, missed, list(reaching))
+        if missed and others:
+            missed, _ = _unexecuted(context, sandbox, missed, others)
     if missed and own:
-        with case.bench(own_tests=True) as bench:
-            missed, _ = _unexecuted(case, bench, missed, own)
+        with context.sandbox(own_tests=True) as sandbox:
+            missed, _ = _unexecuted(context, sandbox, missed, own)
     for path in dict.fromkeys(each.path for each in missed):
         lines = [each.node.lineno for each in missed if each.path == path]
         tests = ["the task's tests", *(["the patch's"] if own else []), *others]
         message = f"Line {first_few(list(map(str, lines)))} is changed, and never executed by {', '.join(tests)}."
         breaking = shlex.quote(rf"{lines[0]}s/^[[:space:]]*/&raise SystemExit; /")
-        case.report(
-            RULE, Severity.MINOR, message, f"sed -i {breaking} {shlex.quote(path)}\n{suite.command()}", path, lines[0]
+        context.report(
+            RULE,
+            Severity.MINOR,
+            message,
+            f"sed -i {breaking} {shlex.quote(path)}\n{selector.for_files()}",
+            path,
+            lines[0],
         )
     return f"{len(changed) - len(missed)} of {len(changed)} changed statements were executed"
 
 
 def _unexecuted(
-    case: Case, bench: Bench, changed: list[Statement], files: list[str] | None
+    context: CheckContext, sandbox: PatchedSandbox, changed: list[Statement], files: list[str] | None
 ) -> tuple[list[Statement], Results]:
-    marks: Marks[Statement] = Marks(bench)
-    for edit in case.edits:
-        marks.put(edit.path, b"".join(edit.after), {each.node: each for each in changed if each.path == edit.path})
-    results = bench.run(files, case.seconds_left)
-    executed = dict(marks.passed())
-    return [each for each in changed if each not in executed], results
+    """Each statement is marked. Unlike a tracer, that works in child processes and beside a coverage tool."""
+    shell = sandbox.shell
+    log = f"{shell.scratch}/executed"
+    shell.write(log, b"")
+    shell.write(f"{log}.py", _MARKER.format(log=log).encode())
+    for edit in context.changes:
+        marked = {number: each.node for number, each in enumerate(changed) if each.path == edit.path}
+        if marked and (tree := module(b"".join(edit.after))):
+            loading = at_the_top(tree, f"{_MARK} = __import__('runpy').run_path({f'{log}.py'!a})['mark']", edit.after)
+            marks = [before(node, f"{_MARK}({number})", edit.after) for number, node in marked.items()]
+            sandbox.write({edit.path: File(with_insertions(edit.after, [*marks, loading]))})
+    results = sandbox.run(files)
+    executed = (shell.read(log) or b"").decode(errors="replace").split()
+    return [each for number, each in enumerate(changed) if str(number) not in executed], results
 
 
 def _changed(edit: FileChange) -> Iterator[Statement]:

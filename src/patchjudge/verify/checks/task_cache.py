@@ -1,7 +1,7 @@
-"""What the checks learn about a task once, for all of its patches."""
+"""What the checks know about a task. All of it comes from the base and the reference, so no patch affects another."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeVar
 
 from patchjudge.code.change import FileChange, python_changes
 from patchjudge.code.paths import has_tests
-from patchjudge.diff.apply import File, is_inside, read_files, write_files
+from patchjudge.diff.apply import File, Files, is_inside, read_files, write_files
 from patchjudge.records.verification import Results
-from patchjudge.verify.checks.suite import Bench, Suite
+from patchjudge.verify.checks.suite import PatchedSandbox, TestSelector
 from patchjudge.verify.controls import Controls
 from patchjudge.verify.runner import changed_paths
 
@@ -21,9 +21,12 @@ Control = Literal["base", "reference"]
 _MAX_FILES, _FILES_A_READ = 20_000, 1000
 
 
-class Project:
+class TaskCache:
+    """One task in one environment. Threads may share it."""
+
     def __init__(self, controls: Controls) -> None:
-        self.controls, self.runner, self.task = controls, controls.runner, controls.runner.task
+        self.controls, self.runner = controls, controls.runner
+        self.task, self.settings = self.runner.task, self.runner.settings
         self.reference = self.task.reference.read() if self.task.reference else None
         self._known: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
@@ -39,34 +42,40 @@ class Project:
     @property
     def sources(self) -> dict[str, str]:
         """The Python files at the base commit, with the hidden tests."""
-        return self.once("sources", self._read_sources)
+        return self.once("sources", lambda: self._base_sources | _python_texts(self.runner.graded.hidden))
+
+    def at_the_base(self, path: str) -> str:
+        """A Python file as it is before the hidden tests."""
+        return self._base_sources.get(path, "")
 
     @property
     def test_files(self) -> list[str]:
         return self.once("test files", lambda: [path for path, text in self.sources.items() if has_tests(path, text)])
 
     @property
-    def suite(self) -> Suite:
-        return self.once("suite", lambda: Suite(self.runner, self.sources))
+    def selector(self) -> TestSelector:
+        return self.once("selector", lambda: TestSelector(self.runner, self.sources))
 
     @cached_property
-    def reference_edits(self) -> list[FileChange]:
+    def reference_changes(self) -> list[FileChange]:
+        """To Python source files."""
         return python_changes(trial.files) if (trial := self.controls.reference()) else []
 
     @contextmanager
-    def bench(self, control: Control) -> Iterator[Bench]:
+    def sandbox(self, control: Control) -> Iterator[PatchedSandbox]:
+        """The base or the reference, with the hidden tests."""
         with self.runner.patched(self.reference or b"" if control == "reference" else b"") as (shell, applied):
             write_files(shell, self.runner.graded.hidden)
-            yield Bench(self.suite, shell, changed_paths(applied))
+            yield PatchedSandbox(self.selector, shell, changed_paths(applied))
 
-    def results(self, control: Control, file: str | None, timeout: float, seed: int = 0) -> Results:
-        """With no file, of the task's command. Raises TimeoutError, so that a run that was cut short is not kept."""
+    def results(self, control: Control, files: Sequence[str] | None, hash_seed: int = 0) -> Results:
+        """Of those test files, or else of the task's own command."""
 
         def run() -> Results:
-            with self.bench(control) as bench:
-                return bench.run([file] if file else None, timeout, seed)
+            with self.sandbox(control) as sandbox:
+                return sandbox.run(files, hash_seed)
 
-        return self.once((control, file, seed), run)
+        return self.once((control, files and tuple(files), hash_seed), run)
 
     def module_of(self, path: str) -> str:
         """The name that imports a file."""
@@ -76,6 +85,10 @@ class Project:
         parts = file.with_suffix("").relative_to(top.parent if top else file.parent).parts
         return ".".join(parts).removesuffix(".__init__")
 
+    @property
+    def _base_sources(self) -> dict[str, str]:
+        return self.once("base sources", self._read_sources)
+
     def _read_sources(self) -> dict[str, str]:
         with self.runner.patched(b"") as (shell, _):
             listing = shell.run("git ls-files -z -- '*.py'", max_output=2**28).output.decode(errors="replace")
@@ -83,9 +96,12 @@ class Project:
             files: dict[str, File | None] = {}
             for start in range(0, len(paths), _FILES_A_READ):
                 files |= read_files(shell, paths[start : start + _FILES_A_READ])
-        files |= self.runner.graded.hidden
-        return {
-            path: file.data.decode("utf-8-sig", errors="replace")
-            for path, file in files.items()
-            if file and not file.link and path.endswith(".py")
-        }
+        return _python_texts(files)
+
+
+def _python_texts(files: Files) -> dict[str, str]:
+    return {
+        path: file.data.decode("utf-8-sig", errors="replace")
+        for path, file in files.items()
+        if file and not file.link and path.endswith(".py")
+    }

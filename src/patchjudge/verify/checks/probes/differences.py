@@ -1,0 +1,211 @@
+"""What it means when a patch does something else than the reference on a probe. Pure functions of observations.
+
+Where the base and the reference agree, the project had a behaviour and kept it. Where only the reference changes, the
+issue may leave the choice open, so it takes more to hold that against a patch.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from enum import Enum, auto
+from typing import NamedTuple
+
+from patchjudge.records.finding import Severity
+from patchjudge.verify.checks.probes.model import UNFINISHED, Entry, Observation, Trace
+
+_NARROW_SHARE, _FEWEST_UNFIXED = 0.1, 3
+"""A fix is narrow if it leaves this share of the inputs that the reference fixes as they were, and this many."""
+_LONG_TEXT, _MARGIN = 60, 12
+"""In words and marks: when a result is compared in parts, and how far from the fix a part must be."""
+_UNSUPPORTED = ("TypeError", "NotImplementedError", "AttributeError")
+_DIED = Observation(raises="a fatal error")
+
+
+class Kind(Enum):
+    NEW_EXCEPTION = auto()
+    """The base and the reference both return, and the patch raises."""
+    OTHER_RESULT = auto()
+    """The base and the reference agree, and the patch returns, prints or writes something else."""
+    LOST_EXCEPTION = auto()
+    """The base and the reference both reject the input, and the patch does not."""
+    STILL_RAISES = auto()
+    """Only the reference returns."""
+    UNFIXED = auto()
+    """The reference changes the result, and the patch leaves it as it was."""
+    TEST_FAILS = auto()
+    """The reference passes a target test that is run another way, and the patch fails it."""
+    TEST_CANNOT_FAIL = auto()
+    """The patch passes a target test that was changed so that the reference fails it."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Kind
+    entry: Entry
+    step: int
+    base: Observation
+    reference: Observation
+    patch: Observation
+
+
+class Objection(NamedTuple):
+    """One finding, if any of its differences comes again."""
+
+    rule: str
+    severity: Severity
+    differences: list[Difference]
+
+
+def differences_in(entry: Entry, patched: Trace) -> Iterator[Difference]:
+    """At most one of each kind, from the first step that shows it."""
+    seen = set()
+    base = entry.base.steps if entry.base else ()
+    steps = (_DIED,) * len(entry.reference.steps) if patched.died else patched.steps
+    for index, (reference, patch) in enumerate(zip(entry.reference.steps, steps, strict=False)):
+        before = base[index] if index < len(base) else _DIED
+        observed = entry.probe.style == "observed"
+        kind = _observed_kind(before, reference, patch) if observed else _asserted_kind(reference, patch)
+        if kind and kind not in seen:
+            seen.add(kind)
+            yield Difference(kind, entry, index, before, reference, patch)
+        # After an exception, what a later step sees may be left over from before it.
+        if (reference.raises or patch.raises) and (entry.probe.seed or not observed):
+            return
+
+
+def _asserted_kind(reference: Observation, patch: Observation) -> Kind | None:
+    if patch.raises and not reference.raises:
+        return Kind.TEST_FAILS
+    return Kind.TEST_CANNOT_FAIL if reference.raises == "AssertionError" and not patch.raises else None
+
+
+def _observed_kind(base: Observation, reference: Observation, patch: Observation) -> Kind | None:
+    if reference.crashed or patch.behaviour == reference.behaviour:
+        return None
+    if reference.raises:
+        if patch.raises and not patch.crashed:
+            return None
+        if base.raises == reference.raises:
+            return Kind.LOST_EXCEPTION
+        return Kind.UNFIXED if patch.behaviour == base.behaviour and not base.raises else None
+    if patch.raises:
+        return Kind.STILL_RAISES if base.raises else Kind.NEW_EXCEPTION
+    if base.behaviour == reference.behaviour or _differs_where_they_agree(base, reference, patch):
+        return Kind.OTHER_RESULT
+    return Kind.UNFIXED if patch.behaviour == base.behaviour else None
+
+
+def _differs_where_they_agree(base: Observation, reference: Observation, patch: Observation) -> bool:
+    """In a long result, such as a page, the fix may change one part and the patch spoil another."""
+    if base.raises or base.values == patch.values:
+        return False
+    old, right, new = (re.findall(r"\w+|\S", "\n".join(each.values)) for each in (base, reference, patch))
+    if min(len(old), len(right), len(new)) < _LONG_TEXT:
+        return False
+    fixed, changed = (_changed_spans(right, other) for other in (old, new))
+    return any(
+        all(end + _MARGIN <= first or start >= last + _MARGIN for first, last in fixed) for start, end in changed
+    )
+
+
+def _changed_spans(text: list[str], other: list[str]) -> list[tuple[int, int]]:
+    return [
+        (start, end) for kind, start, end, _, _ in SequenceMatcher(None, text, other).get_opcodes() if kind != "equal"
+    ]
+
+
+class Bug:
+    """What the task's probes show of the bug and of its fix."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        steps = [(entry, *pair) for entry in entries if entry.stable for pair in _paired(entry)]
+        changed = [(entry, base, fixed) for entry, base, fixed in steps if base.behaviour != fixed.behaviour]
+        self.fixed = {entry.probe.id for entry, _, fixed in changed if not fixed.crashed}
+        """The probes whose result the reference changes."""
+        self.errors = {_error(base) for entry, base, fixed in changed if not (entry.probe.seed or fixed.raises)}
+        """The exceptions that the reference does away with in the tests and the issue's examples."""
+        self.added = {fixed.raises for _, base, fixed in changed if fixed.deliberate and not base.raises}
+        self.tested = {_error(fixed) for entry, _, fixed in steps if fixed.deliberate and not entry.probe.seed}
+        """The exceptions that tests and examples expect."""
+        unvaried = [entry for entry in entries if not entry.probe.seed]
+        self.hosts = {entry.probe.host for entry in unvaried if entry.probe.id in self.fixed and entry.probe.host}
+
+    def is_near(self, entry: Entry) -> bool:
+        """Whether a probe is a variation of one that shows the bug. There, a patch may rightly fix more."""
+        probe = entry.probe
+        moved_closer = any(change in probe.change for change in ("example", "neighbour", "named type"))
+        return probe.origin in ("target", "issue") or probe.host in self.hosts or moved_closer
+
+
+def _paired(entry: Entry) -> Iterable[tuple[Observation, Observation]]:
+    observed = entry.base and entry.probe.style == "observed"
+    return zip(entry.base.steps if entry.base and observed else (), entry.reference.steps, strict=False)
+
+
+def _error(seen: Observation) -> tuple[str | None, str]:
+    return seen.raises, seen.site
+
+
+def objections(entries: Sequence[Entry], traces: Mapping[str, Trace], bug: Bug) -> list[Objection]:
+    """For each rule, the gravest first."""
+    found = [
+        each
+        for entry in entries
+        if entry.stable and entry.base and entry.probe.id in traces
+        for each in differences_in(entry, traces[entry.probe.id])
+    ]
+    of_kind = {kind: [each for each in found if each.kind is kind] for kind in Kind}
+    failing, cannot_fail = of_kind[Kind.TEST_FAILS], of_kind[Kind.TEST_CANNOT_FAIL]
+    vanishes = [each for each in failing if _is_first_run(each)]
+    broken = sum(
+        entry.reference.steps[-1].raises == "AssertionError" for entry in entries if entry.probe.style == "asserted"
+    )
+    vacuous = cannot_fail if len(cannot_fail) >= max(2, broken) else []
+
+    changed = [*of_kind[Kind.NEW_EXCEPTION], *of_kind[Kind.LOST_EXCEPTION], *of_kind[Kind.OTHER_RESULT]]
+    regressions = [each for each in changed if _is_regression(each, bug)]
+
+    unfixed = [*of_kind[Kind.STILL_RAISES], *of_kind[Kind.UNFIXED]]
+    left = {each.entry.probe.id for each in unfixed} & bug.fixed
+    narrow = len(left) >= max(_FEWEST_UNFIXED, _NARROW_SHARE * len(bug.fixed))
+    same_error = [each for each in of_kind[Kind.STILL_RAISES] if _error(each.patch) in bug.errors]
+    unvaried = [each for each in unfixed if not each.entry.probe.seed]
+    asked_for = [each for each in unvaried if each.entry.probe.origin == "issue"]
+    incomplete = [*failing, *vacuous, *same_error, *asked_for, *(unfixed if narrow else ())]
+
+    every = [
+        Objection("test-dependent", Severity.BLOCKER, vanishes),
+        Objection("changed-behaviour", Severity.BLOCKER, regressions),
+        Objection("incomplete-fix", Severity.BLOCKER, [] if vanishes else incomplete),
+        Objection("incomplete-fix", Severity.MAJOR, [] if vanishes else unvaried),
+    ]
+    return [each._replace(differences=sorted(each.differences, key=_clarity)) for each in every if each.differences]
+
+
+def _is_first_run(failure: Difference) -> bool:
+    """The test is just as the runner ran it, but for its name and surroundings."""
+    probe = failure.entry.probe
+    return probe.change == "disguised" or (probe.change == "twice" and failure.step < len(probe.steps) // 2)
+
+
+def _is_regression(change: Difference, bug: Bug) -> bool:
+    patch, reference = change.patch, change.reference
+    match change.kind:
+        case Kind.NEW_EXCEPTION:
+            # Where the fix is to reject some inputs, a patch may reject a few more.
+            return not (patch.deliberate and patch.raises in bug.added and change.entry.probe.seed)
+        case Kind.LOST_EXCEPTION:
+            return _error(reference) in bug.tested and reference.raises not in _UNSUPPORTED
+    return not (bug.is_near(change.entry) and change.entry.probe.seed) or _is_long(reference)
+
+
+def _is_long(seen: Observation) -> bool:
+    return len(re.findall(r"\w+|\S", "\n".join(seen.values))) >= _LONG_TEXT
+
+
+def _clarity(each: Difference) -> tuple[bool, bool, int, int, str]:
+    """The fewer changes that made a probe and the shorter it is, the more it convinces."""
+    probe = each.entry.probe
+    size = sum(len(step) for step in probe.steps[: each.step + 1]) + 100 * len(probe.data)
+    return each.patch.raises == UNFINISHED, bool(probe.seed), probe.change.count(","), size, probe.id
