@@ -14,10 +14,10 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from patchjudge.pipeline.selection import choose
 from patchjudge.records.verification import Outcome
 from patchjudge.store import Run
 from patchjudge.tasks import load_tasks, read_outcomes, read_predictions
+from patchjudge.tasks.selection import choose
 
 REFERENCE = "reference"
 TRUSTED_SOURCES = ("official", "harness-logs")

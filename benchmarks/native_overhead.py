@@ -11,10 +11,10 @@ import time
 from statistics import median
 
 from patchjudge.config import load_settings
-from patchjudge.pipeline.selection import choose
 from patchjudge.records.verification import Outcome
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks
+from patchjudge.tasks.selection import choose
 from patchjudge.verify import Verifier
 from patchjudge.verify.commands import command_for
 

@@ -10,7 +10,7 @@ import pytest
 from distributed import Client
 
 from patchjudge import pipeline
-from patchjudge.pipeline.cluster.remote import images_here
+from patchjudge.pipeline.cluster.worker import images_here
 from support.batches import column
 from support.model_server import ModelServer, bash, say
 from support.repos import calc_task

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from patchjudge import pipeline
-from patchjudge.pipeline.selection import choose
 from patchjudge.records.errors import InputError
 from patchjudge.store import Run
+from patchjudge.tasks.selection import choose
 from support.batches import bare_task, column, lines, prediction
 from support.commands import patchjudge, write_rows
 from support.repos import FIX, WRONG_FIX, calc_row, calc_task, commit

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from patchjudge.pipeline.withholding import withhold
+from patchjudge.pipeline.redact import redacted_settings
 from patchjudge.records.base import Blob
 from patchjudge.records.settings import Settings
 from patchjudge.records.verification import Outcome, Results, TouchedFile, Verification
@@ -85,4 +85,4 @@ def test_an_archive_gets_its_values_back_in_every_spelling():
 
 def test_a_secret_in_an_environments_table_is_not_saved():
     settings = Settings(environments={"*": {"env": {"TZ": "UTC", "DB_PASSWORD": "swordfish"}}})
-    assert withhold(settings)["environments"]["*"].env == {"TZ": "UTC", "DB_PASSWORD": "***"}
+    assert redacted_settings(settings)["environments"]["*"].env == {"TZ": "UTC", "DB_PASSWORD": "***"}

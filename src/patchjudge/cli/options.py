@@ -76,8 +76,8 @@ def resolve_tasks(
     tests: bool,
 ) -> "list[Task]":
     """Load the tasks, add any extra tests, and keep those that -i, --filter and --slice choose."""
-    from patchjudge.pipeline.selection import choose
     from patchjudge.tasks import load_tasks, with_extra_tests
+    from patchjudge.tasks.selection import choose
 
     if extra_tests and not tests:
         raise BadParameter("--extra-tests needs tests to run; leave out --no-tests, --outcomes and tests = false")

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from patchjudge import pipeline, report
+from patchjudge.pipeline.backlog import Stage
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import StoreError
 from patchjudge.records.model import Usage
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
 EXIT_RETRYABLE = 3
-_STAGES = {"attempt": "the agent", "tests": "tests", "judge": "the judge", "scorers": "a custom scorer"}
+_STAGES = {Stage.ATTEMPT: "the agent", Stage.TESTS: "tests", Stage.JUDGE: "the judge", Stage.SCORERS: "a custom scorer"}
 _LINE_SECONDS = 15
 
 
@@ -99,7 +100,7 @@ def finish(run: Run) -> None:
     left = pipeline.unfinished(run)
     for line in (*task_warnings(summary.attempts), *commonest_causes(left.causes)):
         _print_message(line)
-    if left.causes and "tests" in left.retryable + left.out_of_tries:
+    if left.causes and Stage.TESTS in left.retryable + left.out_of_tries:
         # A mistyped test command looks the same as a sandbox that lacks the runner, and `resume` keeps its tasks.
         _print_message(
             "If a task is at fault, as with a mistyped test_command, mend it and repeat the command with "
@@ -114,7 +115,7 @@ def finish(run: Run) -> None:
     _print_message(f"Saved in {run.path}")
 
 
-def _waiting(stages: Counter[str]) -> str:
+def _waiting(stages: Counter[Stage]) -> str:
     return ", ".join(f"{count:,} waiting for {_STAGES[stage]}" for stage, count in stages.items())
 
 

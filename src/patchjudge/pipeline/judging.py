@@ -7,7 +7,7 @@ from itertools import chain
 from patchjudge.judge.driver import Driver, OnHalt, ScoreRequest, create_judge, without_usage
 from patchjudge.judge.protocol import Judge
 from patchjudge.pipeline.backlog import Backlog
-from patchjudge.pipeline.crew import Crew
+from patchjudge.pipeline.context import RunContext
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import digest, now
 from patchjudge.records.run import unscorable_reason
@@ -16,16 +16,16 @@ from patchjudge.store.writer import Writer
 from patchjudge.util.redact import without_keys
 
 
-def open_judge(run: Writer, crew: Crew) -> Judge:
+def open_judge(run: Writer, context: RunContext) -> Judge:
     """The run's judge. Bad settings and keys raise here, before an agent has spent anything."""
-    spent = run.judge_usage() if crew.settings.judge_max_cost else None
-    judge = create_judge(crew.settings, run.judge_calls, spent=spent, stop=crew.stop)
-    if crew.agent and not run.launches:
+    spent = run.judge_usage() if context.settings.judge_max_cost else None
+    judge = create_judge(context.settings, run.judge_calls, spent=spent, stop=context.stop.event)
+    if context.agent and not run.launches:
         judge.check()
     return judge
 
 
-class Judging:
+class JudgeStage:
     """Scores a run's attempts. Call `judge` on each of `batches`, from as many as `threads` threads."""
 
     def __init__(self, run: Writer, judge: Judge) -> None:

@@ -17,6 +17,8 @@ ScorerSource = str | Callable[..., Any]
 
 @dataclass(frozen=True)
 class Scorer:
+    """A custom scorer's function, with the name that its scores are saved under."""
+
     name: str
     function: Callable[..., Any]
     spec: str | None
@@ -38,6 +40,7 @@ class Scorer:
         return cls(stem if name == "score" else name, function, f"{locate(place)}:{name}")
 
     def wants(self, extra: str) -> bool:
+        """Whether the function has a parameter for `extra`, which is `conversation` or `sandbox`."""
         return extra in inspect.signature(self.function).parameters
 
     def score(self, result: Result, **extras: object) -> Score:

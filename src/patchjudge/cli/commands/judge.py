@@ -38,7 +38,7 @@ def judge_command(
     assignments: options.Set = None,
 ) -> None:
     """Judge one patch, a branch, a commit range or uncommitted work."""
-    from patchjudge.pipeline import branch_files as files
+    from patchjudge.cli import input_files as files
     from patchjudge.pipeline.branch import judge_change
     from patchjudge.records.task import Task
     from patchjudge.report.review import FORMATS

@@ -1,9 +1,6 @@
-"""The sandbox stages on Dask workers that share no files with the machine that holds the run.
+"""Running attempts on Dask workers that share no files with the machine that holds the run.
 
-A worker runs the same `Stages` as a local thread. Only its desk differs: each question and each result is a message
-to the coordinator, which answers once it is saved. So a lost worker takes nothing with it that was finished.
+`coordinator` hands out jobs, and `worker` takes each through the same flow as a local thread does. A worker's
+`ResultStore` is remote: `rpc` sends each call to the coordinator, which answers once the result is saved. So nothing
+that was finished is lost with a worker.
 """
-
-from patchjudge.pipeline.cluster.coordinator import cluster_workers
-
-__all__ = ["cluster_workers"]

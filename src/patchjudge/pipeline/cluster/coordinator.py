@@ -11,11 +11,12 @@ from queue import Empty, SimpleQueue
 import cloudpickle
 from distributed import Client, Future
 
-from patchjudge.pipeline.cluster import remote
-from patchjudge.pipeline.cluster.clerk import Clerk
-from patchjudge.pipeline.crew import Crew
-from patchjudge.pipeline.desk import Desk
-from patchjudge.pipeline.workers import Job, Twins
+from patchjudge.pipeline.attempt import SamePatchGroup
+from patchjudge.pipeline.cluster import worker
+from patchjudge.pipeline.cluster.rpc import StoreServer
+from patchjudge.pipeline.context import RunContext, StopSignal
+from patchjudge.pipeline.result_store import ResultStore
+from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import Failure, StoreError
 from patchjudge.store import Run
 
@@ -25,30 +26,36 @@ _GROUPS_PER_JOB = 16
 
 
 @contextmanager
-def cluster_workers(run: Run, jobs: Sequence[Job], crew: Crew, desk: Desk) -> Iterator[Iterable[Twins]]:
-    line = f"patchjudge-{uuid.uuid4().hex}"
-    orders = _packed(remote.Orders(line, run.settings, crew.scorers, crew.tests, agent=crew.agent is not None))
-    batches = [
-        [id for twins in job.twins[start : start + _GROUPS_PER_JOB] for id in twins]
-        for job in jobs
-        for start in range(0, len(job.twins), _GROUPS_PER_JOB)
+def cluster_workers(
+    run: Run, groups_by_task: Iterable[Sequence[SamePatchGroup]], store: ResultStore, context: RunContext
+) -> Iterator[Iterable[list[AttemptId]]]:
+    """Submit the attempts as jobs. A job goes to a worker that has its task's image, if one is free."""
+    run_id = f"patchjudge-{uuid.uuid4().hex}"
+    has_agent = context.agent is not None
+    config = _pickled(worker.WorkerConfig(run_id, run.settings, context.scorers, context.tests, has_agent))
+    jobs = [
+        groups[start : start + _GROUPS_PER_JOB]
+        for groups in groups_by_task
+        for start in range(0, len(groups), _GROUPS_PER_JOB)
     ]
-    with _connect(str(crew.settings.cluster)) as client, Clerk(run, crew, desk).serving(client, line):
-        images = [run.task(ids[0].instance_id).image for ids in batches]
-        holders = _holders(client, {image for image in images if image})
+    with _connect(str(context.settings.cluster)) as client, StoreServer(run, store, context).serving(client, run_id):
+        images = [run.task(groups[0][0].instance_id).image for groups in jobs]
+        workers_by_image = _workers_by_image(client, {image for image in images if image})
         pending = {}
-        for number, (ids, image) in enumerate(zip(batches, images, strict=True)):
-            where = {"workers": holders[image], "allow_other_workers": True} if image in holders else {}
-            pending[client.submit(remote.work, orders, number, ids, key=f"{line}-{number}", **where)] = ids
-        yield _as_they_finish(client, line, pending, crew)
+        for number, (groups, image) in enumerate(zip(jobs, images, strict=True)):
+            preferred = workers_by_image.get(image)
+            placement = {"workers": preferred, "allow_other_workers": True} if preferred else {}
+            future = client.submit(worker.run_job, config, number, groups, key=f"{run_id}-{number}", **placement)
+            pending[future] = [id for group in groups for id in group]
+        yield _as_they_finish(client, run_id, pending, context.stop)
 
 
-def _packed(orders: remote.Orders) -> bytes:
-    """Workers do not have the scorers' files, so their code goes along."""
-    for scorer in orders.scorers.values():
+def _pickled(config: worker.WorkerConfig) -> bytes:
+    """Workers do not have the scorers' files, so the scorers' code is pickled too."""
+    for scorer in config.scorers.values():
         if scorer.spec and ".py:" in scorer.spec:
             cloudpickle.register_pickle_by_value(sys.modules[scorer.function.__module__])
-    return bytes(cloudpickle.dumps(orders))
+    return bytes(cloudpickle.dumps(config))
 
 
 def _connect(address: str) -> Client:
@@ -58,21 +65,24 @@ def _connect(address: str) -> Client:
         raise StoreError(f"No Dask scheduler answers at {address}: {error}") from error
 
 
-def _holders(client: Client, images: set[str]) -> dict[str | None, list[str]]:
-    holders = defaultdict(list)
-    for worker, held in client.run(remote.images_here, images, on_error="ignore").items() if images else ():
+def _workers_by_image(client: Client, images: set[str]) -> dict[str | None, list[str]]:
+    images_by_worker = client.run(worker.images_here, images, on_error="ignore") if images else {}
+    workers = defaultdict(list)
+    for address, held in images_by_worker.items():
         for image in held:
-            holders[image].append(worker)
-    return dict(holders)
+            workers[image].append(address)
+    return dict(workers)
 
 
-def _as_they_finish(client: Client, line: str, pending: dict[Future[None], Twins], crew: Crew) -> Iterator[Twins]:
+def _as_they_finish(
+    client: Client, run_id: str, pending: dict[Future[None], list[AttemptId]], stop: StopSignal
+) -> Iterator[list[AttemptId]]:
     finished: SimpleQueue[Future[None]] = SimpleQueue()
     for future in pending:
         future.add_done_callback(finished.put)
     while pending:
-        if crew.stop.is_set():
-            client.run(remote.dismiss, line, stop=True, on_error="ignore")
+        if stop.requested:
+            client.run(worker.stop_run, run_id, on_error="ignore")
             if not client.nthreads():
                 return
         try:
@@ -84,4 +94,4 @@ def _as_they_finish(client: Client, line: str, pending: dict[Future[None], Twins
         except BaseException as error:
             log.warning("A job on the cluster did not finish: %s", Failure.of(error).message)
         yield pending.pop(future)
-    client.run(remote.dismiss, line, stop=False, on_error="ignore")
+    client.run(worker.forget_run, run_id, on_error="ignore")

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from patchjudge.checkout.repository import CheckoutError
-from patchjudge.pipeline.backlog import Backlog
+from patchjudge.pipeline.backlog import Backlog, Stage
 from patchjudge.records.errors import InputError, SandboxError, TaskError
 from patchjudge.records.run import Planned
 from patchjudge.records.settings import Settings
@@ -16,41 +16,44 @@ from patchjudge.store import Run
 from patchjudge.store.writer import Writer
 
 
-class Pins:
-    """Gives a task its base's hash and its folder. Without `needed`, no repository has to exist and none is fetched."""
+class BaseResolver:
+    """Fills in the hash of a task's base commit, and its folder. A task that is in the run keeps those it had.
 
-    def __init__(self, run: Run, settings: Settings, *, needed: bool) -> None:
-        self._run, self._settings, self._needed = run, settings, needed
+    Unless `required`, no repository has to exist and none is fetched.
+    """
+
+    def __init__(self, run: Run, settings: Settings, *, required: bool) -> None:
+        self._run, self._settings, self._required = run, settings, required
         self._saved = {id.instance_id: planned.task for id, planned in run.planned.items()}
         self._fetched: set[str] = set()
 
-    def pin(self, task: Task) -> Task:
-        """One whose repository or commit is not there stays as it is, and fails when its tests are to run."""
+    def resolve(self, task: Task) -> Task:
+        """A task whose repository or commit is missing comes back as it is, and fails when it is to be tested."""
         local = Path(task.repo).is_absolute()
         saved = self._run.task_at(self._saved[task.instance_id]) if task.instance_id in self._saved else None
         if saved and (saved.repo, saved.base_as_given) != (task.repo, task.base_commit):
             saved = None
         if saved and saved.base_name is not None:
-            self._say_if_moved(task, saved.base_commit)
+            self._warn_if_moved(task, saved.base_commit)
             return task.replace(base_commit=saved.base_commit, base_name=saved.base_name, folder=saved.folder)
-        if not self._needed and (saved == task or not local):
+        if not self._required and (saved == task or not local):
             return task
         try:
             if local and not task.folder:
                 task = task.replace(folder=clones.subfolder(Path(task.repo)))
             if clones.FULL_HASH.fullmatch(task.base_commit):
                 return task
-            if self._needed and uses_official_image(task, self._settings):
+            if self._required and uses_official_image(task, self._settings):
                 return task
-            return task.replace(base_commit=self._resolve(task, bool(saved and local)), base_name=task.base_commit)
+            return task.replace(base_commit=self._commit_of(task, bool(saved and local)), base_name=task.base_commit)
         except (TaskError, CheckoutError):
             return task
         except SandboxError as error:
             raise InputError(f"The base of {task.instance_id} cannot be resolved to a commit: {error}") from error
 
-    def _resolve(self, task: Task, as_it_was: bool) -> str:
+    def _commit_of(self, task: Task, at_start_of_run: bool) -> str:
         """A run may have saved only the name. Git's log of that name then says what it meant when the run began."""
-        if as_it_was:
+        if at_start_of_run:
             then = f"{task.base_commit or 'HEAD'}@{{{self._run.launches[0].time:%Y-%m-%d %H:%M:%S %z}}}"
             try:
                 return clones.locate(task.replace(base_commit=then), self._settings)[1]
@@ -58,7 +61,7 @@ class Pins:
                 pass
         return clones.locate(task, self._settings, self._fetched)[1]
 
-    def _say_if_moved(self, task: Task, commit: str) -> None:
+    def _warn_if_moved(self, task: Task, commit: str) -> None:
         try:
             moved = Path(task.repo).is_absolute() and clones.locate(task, self._settings)[1] != commit
         except (TaskError, SandboxError):
@@ -71,15 +74,20 @@ class Pins:
             logging.getLogger("patchjudge").warning(inert(message))
 
 
-def pin_unfinished(run: Writer, settings: Settings) -> list[Planned]:
-    """The run's whole plan, if attempts that still need a sandbox have a base that is only a name. Else nothing."""
-    waiting = [id for id, stage in Backlog(run).waiting().items() if stage in ("attempt", "tests")]
+def resolve_unfinished(run: Writer, settings: Settings) -> list[Planned]:
+    """Resolve the bases of attempts that still need a sandbox. Return the new plan, or nothing if it is unchanged."""
+    waiting = [id for id, stage in Backlog(run).waiting().items() if stage in (Stage.ATTEMPT, Stage.TESTS)]
     if settings.tests and not run.settings.tests:
         waiting = run.plan
-    pins, keys = Pins(run, settings, needed=True), {}
+    resolver = BaseResolver(run, settings, required=True)
+    new_keys = {}
     for key in dict.fromkeys(run.planned[id].task for id in waiting):
         task = run.task_at(key)
-        if not clones.FULL_HASH.fullmatch(task.base_commit) and (pinned := pins.pin(task)) != task:
-            keys[key] = run.add_task(pinned, sync=True)
-    changed = {id: run.planned[id].replace(task=keys[key]) for id in waiting if (key := run.planned[id].task) in keys}
+        if not clones.FULL_HASH.fullmatch(task.base_commit) and (resolved := resolver.resolve(task)) != task:
+            new_keys[key] = run.add_task(resolved, sync=True)
+    changed = {}
+    for id in waiting:
+        planned = run.planned[id]
+        if planned.task in new_keys:
+            changed[id] = planned.replace(task=new_keys[planned.task])
     return list((run.planned | changed).values()) if changed else []

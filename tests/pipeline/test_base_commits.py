@@ -3,7 +3,7 @@
 import pytest
 
 from patchjudge.pipeline import evaluate, resume, run
-from patchjudge.pipeline.pinning import Pins
+from patchjudge.pipeline.base_commits import BaseResolver
 from patchjudge.records.attempt import Attempt, Prediction
 from patchjudge.records.base import Blob, digest
 from patchjudge.records.errors import InputError
@@ -78,8 +78,8 @@ def test_a_branch_of_the_remote_is_found_in_a_clone(task, repo, tmp_path):
 
 
 def test_a_run_that_saved_only_the_name_goes_on_where_the_name_was(task, repo, tmp_path, monkeypatch):
-    with monkeypatch.context() as unpinned:
-        unpinned.setattr(Pins, "pin", lambda self, task: task)
+    with monkeypatch.context() as unresolved:
+        unresolved.setattr(BaseResolver, "resolve", lambda self, task: task)
         grade(task.replace(base_commit=""), tmp_path / "run", tests=False)
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2090-01-01T00:00:00Z")
     move_on(repo)

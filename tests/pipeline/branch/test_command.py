@@ -8,7 +8,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from patchjudge.pipeline import branch_files
+from patchjudge.cli import input_files
 from patchjudge.records.errors import InputError
 from patchjudge.records.finding import Finding
 from patchjudge.records.score import Cap
@@ -98,13 +98,13 @@ def test_bad_usage_exits_2_and_says_why(judge, args, message):
 def test_an_issue_reads_the_same_however_it_was_saved(tmp_path):
     issue = tmp_path / "issue.md"
     issue.write_bytes("\ufeffCafé\r\nis wrong\r\n".encode())
-    assert branch_files.read_issue(issue) == "Café\nis wrong"
+    assert input_files.read_issue(issue) == "Café\nis wrong"
     with pytest.raises(InputError, match="is not a patch"):
-        branch_files.read_reference(issue)
+        input_files.read_reference(issue)
     for content, message in [("Café".encode("utf-16"), "save it as UTF-8"), (b"x" * (5 << 20), "limit of 4 MiB")]:
         issue.write_bytes(content)
         with pytest.raises(InputError, match=message):
-            branch_files.read_issue(issue)
+            input_files.read_issue(issue)
 
 
 def test_hostile_text_stays_text_in_every_form():

@@ -1,4 +1,4 @@
-"""The files that `judge` is given. `-` is standard input."""
+"""Reading the files that `judge` is given. `-` is standard input."""
 
 import os
 import sys

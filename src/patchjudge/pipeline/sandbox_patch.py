@@ -1,7 +1,7 @@
-"""Patches in the form that a sandbox's copy of the repository takes.
+"""Converting a patch from the form that Git writes to the form that applies in a sandbox.
 
-Git writes a submodule as a commit and an LFS file as a pointer, where the copy has the files themselves. And a patch
-that was made in a subfolder may have paths that start there, where the copy's start at the top.
+Git writes a submodule as a commit and an LFS file as a pointer, but a sandbox has the files themselves. And the paths
+of a patch that was made in a subfolder may start there, but in a sandbox they start at the top of the repository.
 """
 
 import re
@@ -21,30 +21,33 @@ _CHANGES_THE_CHECKOUT = re.compile(rb"^diff --git .*\.gitattributes\"?\r?$|^\+Su
 _ATTRIBUTES = "**/.gitattributes"
 
 
-def task_for_copy(task: Task, settings: Settings) -> Task:
+def task_for_sandbox(task: Task, settings: Settings) -> Task:
+    """The task with its own patches, such as the reference, converted."""
     patches = {name: value for name, value in task if isinstance(value, Blob)}
-    return task.replace(**{name: Blob.of(for_copy(task, settings, blob.read())) for name, blob in patches.items()})
+    return task.replace(
+        **{name: Blob.of(patch_for_sandbox(task, settings, blob.read())) for name, blob in patches.items()}
+    )
 
 
-def for_copy(task: Task, settings: Settings, patch: bytes) -> bytes:
+def patch_for_sandbox(task: Task, settings: Settings, patch: bytes) -> bytes:
     """A patch that does not apply comes back as it is, for the sandbox to try. Raises CheckoutError."""
     if task.eval_script or not task.repo or diff.parse(patch).state != "patch":
         return patch
-    special = task.folder or _CHANGES_THE_CHECKOUT.search(patch)
-    if not (special or clones.has_added_contents(clones.base_repository(task, settings))):
+    may_differ = task.folder or _CHANGES_THE_CHECKOUT.search(patch)
+    if not (may_differ or clones.has_added_contents(clones.base_repository(task, settings))):
         return patch
     path, base = clones.locate(task, settings)
     with Repository.open(path) as repository:
         contents = clones.contents(task, settings, repository, base)
         try:
-            start = stage(repository, contents, base, patch)
+            start = stage_patch(repository, contents, base, patch)
         except NotAppliedError:
             return patch
-        return staged_for_copy(repository, contents, base) if start == base else repository.patch(start)
+        return staged_patch_for_sandbox(repository, contents, base) if start == base else repository.patch(start)
 
 
-def stage(repository: Repository, contents: Contents, base: str, patch: bytes) -> str:
-    """Apply a patch, and return what it starts from: the base commit, or the tree of its checkout.
+def stage_patch(repository: Repository, contents: Contents, base: str, patch: bytes) -> str:
+    """Apply a patch to the index, and return what it starts from: the base commit, or the tree of its checkout.
 
     Raises NotAppliedError.
     """
@@ -59,7 +62,7 @@ def stage(repository: Repository, contents: Contents, base: str, patch: bytes) -
     return base
 
 
-def staged_for_copy(repository: Repository, contents: Contents, base: str) -> bytes:
+def staged_patch_for_sandbox(repository: Repository, contents: Contents, base: str) -> bytes:
     """The patch from a checkout of the base to a checkout of what is staged."""
     tree = repository.staged_tree()
     sides = [repository.entries(side) for side in (base, tree)]

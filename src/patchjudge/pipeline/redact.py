@@ -11,49 +11,51 @@ from patchjudge.util.redact import HIDDEN, Secrets, holds_secret, redact, redact
 
 _REFILLED: dict[str, Callable[[str], str]] = {"model_url": redact_url, "judge_url": redact_url}
 """A model's client fills these in again from its key's variable."""
-_ASKED_FOR: dict[str, Callable[[str], str]] = {"agent_command": redact, "environments": redact, "cluster": redact_url}
+_GIVEN_AGAIN: dict[str, Callable[[str], str]] = {"agent_command": redact, "environments": redact, "cluster": redact_url}
+"""`resume` needs the user to give these again."""
 
 
-def withhold(settings: Settings) -> dict[str, Any]:
+def redacted_settings(settings: Settings) -> dict[str, Any]:
     """The settings that hold a secret, each without it."""
-    hiders = _REFILLED | _ASKED_FOR
-    plain = settings.model_dump(mode="json", include=set(hiders))
-    safe = {name: _hidden(value, hiders[name]) for name, value in plain.items()}
+    redactors = _REFILLED | _GIVEN_AGAIN
+    plain = settings.model_dump(mode="json", include=set(redactors))
+    safe = {name: _redact_strings(value, redactors[name]) for name, value in plain.items()}
     if safe["agent_command"]:
         safe["agent_command"] = Secrets.of(settings).credentials(unless=str.isalpha).hide(safe["agent_command"])
     for override in safe["environments"].values():
-        override["env"] |= {name: HIDDEN for name, value in override["env"].items() if _is_left(name, value)}
+        override["env"] |= {name: HIDDEN for name, value in override["env"].items() if _is_secret_by_name(name, value)}
     changed = {name: value for name, value in safe.items() if value != plain[name]}
     return {name: value for name, value in amend(settings, changed) if name in changed} if changed else {}
 
 
-def still_withheld(run: Run, settings: Settings) -> list[str]:
+def still_redacted(run: Run, settings: Settings) -> list[str]:
+    """The settings that the last command saved without their secret, and that have not changed since."""
     earlier = run.launches[-1].withheld if run.launches else ()
     return [name for name in earlier if getattr(settings, name) == getattr(run.settings, name)]
 
 
-def restored(run: Run, changes: Mapping[str, Any]) -> Settings:
+def restore_settings(run: Run, changes: Mapping[str, Any]) -> Settings:
     """The saved settings with the caller's changes. Today's settings supply a secret only where all else matches."""
     found = {}
-    for name in sorted((_ASKED_FOR.keys() - changes.keys()).intersection(run.launches[-1].withheld)):
+    for name in sorted((_GIVEN_AGAIN.keys() - changes.keys()).intersection(run.launches[-1].withheld)):
         today = load_settings()
-        if withhold(today).get(name) != withhold(run.settings).get(name, getattr(run.settings, name)):
+        if redacted_settings(today).get(name) != redacted_settings(run.settings).get(name, getattr(run.settings, name)):
             raise InputError(f"The setting {name} held a secret, so it was not saved. Give it again, with --set.")
         found[name] = getattr(today, name)
     return amend(run.settings, {**found, **changes})
 
 
-def _is_left(name: str, value: str) -> bool:
-    """A secret that only its variable's name gives away."""
+def _is_secret_by_name(name: str, value: str) -> bool:
+    """Whether the value is still there, and the name of its variable shows that it is a secret."""
     return HIDDEN not in value and holds_secret(name, value)
 
 
-def _hidden(value: Any, hide: Callable[[str], str]) -> Any:
+def _redact_strings(value: Any, hide: Callable[[str], str]) -> Any:
     match value:
         case str():
             return hide(value)
         case list():
-            return [_hidden(each, hide) for each in value]
+            return [_redact_strings(each, hide) for each in value]
         case dict():
-            return {name: _hidden(each, hide) for name, each in value.items()}
+            return {name: _redact_strings(each, hide) for name, each in value.items()}
     return value

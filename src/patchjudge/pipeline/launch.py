@@ -1,0 +1,136 @@
+"""Starting a command on a run: check that it can work, record it with its provenance, and schedule its work."""
+
+import os
+import platform
+import subprocess
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+from patchjudge import sandbox
+from patchjudge.pipeline.backlog import Backlog, Stage
+from patchjudge.pipeline.context import RunContext
+from patchjudge.pipeline.judging import open_judge
+from patchjudge.pipeline.plan import Plan, agent_choice, merge_with_run
+from patchjudge.pipeline.redact import redacted_settings, still_redacted
+from patchjudge.pipeline.scheduler import Watcher, schedule
+from patchjudge.records.base import digest
+from patchjudge.records.errors import InputError
+from patchjudge.records.run import Command, GitState, Launch
+from patchjudge.records.settings import Settings
+from patchjudge.store.writer import Writer
+from patchjudge.util.plugins import locate, read_small
+
+_RECORDED_PACKAGES = ("patchjudge", "swebench", "ruff", "tree-sitter", "uv")
+
+
+def launch(
+    run: Writer,
+    command: Command,
+    context: RunContext,
+    watcher: Watcher | None,
+    *,
+    plan: Plan | None = None,
+    afresh: Sequence[str] = (),
+) -> None:
+    """`plan` is what the command adds to the run. `afresh` names the judges and scorers that score everything again."""
+    plan = plan or Plan()
+    judge = open_judge(run, context)
+    waiting = Backlog(run).waiting() if run.launches else {}
+    record = _launch_record(run, command, context, waiting.values(), afresh)
+    if waiting and command != "rescore":
+        replanned = {planned.id for planned in plan.attempts}
+        unfinished_agents = {id.agent for id in waiting.keys() - replanned if waiting[id] is Stage.ATTEMPT}
+        _check_agent(run, record, context, unfinished_agents)
+
+    run.begin(record, merge_with_run(run, record, plan.attempts), plan.published)
+    sandbox.sweep()
+    schedule(run, [planned.id for planned in plan.attempts] or run.plan, context, judge, watcher)
+    if not context.settings.keep_checkpoints:
+        free_finished_checkpoints(run)
+
+
+def free_finished_checkpoints(run: Writer) -> int:
+    """Remove the checkpoints of finished attempts, and return their bytes."""
+    finished = run.planned.keys() - Backlog(run).waiting().keys()
+    return sum(map(run.free_checkpoints, finished))
+
+
+def _launch_record(
+    run: Writer, command: Command, context: RunContext, waiting: Iterable[Stage], afresh: Sequence[str]
+) -> Launch:
+    settings = context.settings
+    redacted = redacted_settings(settings)
+    if settings.cluster:
+        _check_cluster(redacted)
+    scorer_specs = tuple(scorer.spec for scorer in context.scorers.values() if scorer.spec)
+    prompts = settings.agent_prompts if context.agent and settings.model else None
+    return Launch(
+        command=command,
+        settings=settings.replace(**redacted, **_absolute_paths(settings), scorers=scorer_specs),
+        withheld=tuple(sorted({*redacted, *still_redacted(run, settings)})),
+        versions=_versions(),
+        git=_git_state(run.path),
+        found_waiting=Counter(stage.value for stage in waiting),
+        scorers=tuple(context.scorers),
+        afresh=tuple(afresh),
+        prompts=digest(read_small(prompts)) if prompts else "",
+    )
+
+
+def _check_cluster(redacted: Collection[str]) -> None:
+    """Workers are sent the saved settings, so none that they need may have been redacted."""
+    if not find_spec("distributed"):
+        raise InputError('--cluster needs Dask. In a PatchJudge checkout: pip install ".[cluster]"')
+    if "agent_command" in redacted:
+        raise InputError("The agent's command holds a secret. Set it on the workers, and name it with --agent-env.")
+    if "environments" in redacted:
+        raise InputError("The `environments` setting holds a secret. Set it on the workers, and name it in `pass_env`.")
+
+
+def _check_agent(run: Writer, record: Launch, context: RunContext, unfinished: set[str]) -> None:
+    """A run saves the settings of one agent, and no other may finish that agent's attempts."""
+    same = agent_choice(record.settings) == agent_choice(run.settings) or record.command == "resume"
+    if unfinished and not (same and context.agent and unfinished == {context.agent.name}):
+        raise InputError(
+            f"{run.path} has unfinished attempts by {', '.join(sorted(unfinished))}. "
+            "Finish them with `patchjudge resume` and that agent, or use another --out."
+        )
+
+
+def _absolute_paths(settings: Settings) -> dict[str, Path | str]:
+    """The settings that hold a path, each made absolute so that `resume` works from any directory."""
+    place, colon, name = (settings.agent or "").partition(":")
+    agent = {"agent": f"{locate(place)}:{name}"} if colon else {}
+    paths = {name: value.expanduser().absolute() for name, value in settings if isinstance(value, Path)}
+    return {**agent, **paths}
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version(), "platform": f"{platform.system()}-{platform.machine()}"}
+    for package in _RECORDED_PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found[package] = metadata.version(package)
+    return found
+
+
+def _git_state(run_folder: Path) -> GitState:
+    """The state of the working directory, leaving out the run's own folder. It is unknown if Git fails."""
+    own = os.path.relpath(run_folder)
+    excluded = [] if own.startswith("..") else [f":(exclude,literal){own}"]
+    status = _git("status", "--porcelain", "--untracked-files=normal", "--", ":/", *excluded)
+    return GitState(
+        commit=_git("rev-parse", "--verify", "HEAD"),
+        state="unknown" if status is None else "dirty" if status else "clean",
+    )
+
+
+def _git(*args: str) -> str | None:
+    try:
+        done = subprocess.run(["git", "--no-optional-locks", *args], capture_output=True, check=True, timeout=30)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace").strip()

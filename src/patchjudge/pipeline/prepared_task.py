@@ -1,0 +1,110 @@
+"""What the attempts at one task share: its environment and its verifier.
+
+`agents` and `verify` are imported on first use, since many commands need neither.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+from patchjudge.pipeline.context import RunContext
+from patchjudge.pipeline.result_store import ResultStore
+from patchjudge.pipeline.sandbox_patch import patch_for_sandbox, task_for_sandbox
+from patchjudge.records.attempt import Attempt, AttemptId, Restoration
+from patchjudge.records.errors import TaskError
+from patchjudge.records.run import Result
+from patchjudge.records.task import Task
+from patchjudge.records.verification import Verification
+from patchjudge.sandbox import Environment, Sandbox, environment_for
+
+if TYPE_CHECKING:
+    from patchjudge.agents import Workspace
+    from patchjudge.verify import Verifier
+
+
+class FinalState(NamedTuple):
+    """A sandbox as the agent left it, and whether it is the original or was rebuilt."""
+
+    sandbox: Sandbox
+    restoration: Restoration
+
+
+class PreparedTask:
+    """Prepares a task once, when it is first needed, for all the threads that work on it."""
+
+    def __init__(self, task: Task, store: ResultStore, context: RunContext) -> None:
+        self._task = task
+        self._store = store
+        self._settings = context.settings
+        self._stop = context.stop
+        self._lock = threading.RLock()
+        self._environment: Environment | TaskError | None = None
+        self._verifier: Verifier | None = None
+        self._patch_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._to_close = ExitStack()
+
+    def environment(self) -> Environment:
+        """A TaskError is remembered, since it would come again. After any other error, the next call tries afresh."""
+        with self._lock:
+            if self._environment is None:
+                try:
+                    environment = environment_for(self._task, self._settings, self._stop.sandboxes)
+                    self._environment = self._to_close.enter_context(environment)
+                except TaskError as error:
+                    self._environment = error
+            if isinstance(self._environment, TaskError):
+                raise self._environment
+            return self._environment
+
+    def workspace(self, id: AttemptId) -> "Workspace":
+        """Where an agent makes the attempt, going on from any steps that are saved."""
+        from patchjudge.agents import Workspace
+
+        return Workspace(
+            task_for_sandbox(self._task, self._settings),
+            self.environment(),
+            self._settings,
+            conversation=self._store.conversation(id),
+            checkpoints=self._store.checkpoints(id),
+            stop=self._stop.event,
+        )
+
+    def verifier(self) -> "Verifier":
+        from patchjudge.verify import Verifier
+
+        with self._lock:
+            if self._verifier is None:
+                task = task_for_sandbox(self._task, self._settings)
+                verifier = Verifier(task, self.environment(), self._settings, self._store.controls)
+                self._verifier = self._to_close.enter_context(verifier)
+            return self._verifier
+
+    def lock_for(self, key: str) -> threading.Lock:
+        """Hold it while testing the patch that has this key, so that another thread reuses the result."""
+        with self._lock:
+            return self._patch_locks[key]
+
+    def verify(self, attempt: Attempt) -> Verification:
+        """Run the tests, and then the checks, on the attempt's patch."""
+        return self.verifier().verify(self._sandbox_patch(attempt))
+
+    @contextmanager
+    def rebuild_final_state(self, result: Result) -> Iterator[FinalState]:
+        """From the attempt's checkpoints if they are kept, and otherwise from its patch."""
+        from patchjudge.agents import rebuild
+
+        assert result.attempt
+        checkpoints, patch = self._store.checkpoints(result.id), self._sandbox_patch(result.attempt)
+        with rebuild(self._task, self.environment(), self._settings, checkpoints, patch) as (sandbox, restoration):
+            yield FinalState(sandbox, restoration)
+
+    def close(self) -> None:
+        self._to_close.close()
+
+    def _sandbox_patch(self, attempt: Attempt) -> bytes:
+        assert attempt.patch
+        patch = attempt.patch.read()
+        captured_in_a_sandbox = attempt.environment is not None
+        return patch if captured_in_a_sandbox else patch_for_sandbox(self._task, self._settings, patch)
