@@ -22,6 +22,7 @@ from patchjudge.records.errors import InputError
 from patchjudge.records.run import Command, GitState, Launch
 from patchjudge.records.settings import Settings
 from patchjudge.store.writer import Writer
+from patchjudge.util.git import run_git, user_environment
 from patchjudge.util.plugins import locate, read_small
 
 _RECORDED_PACKAGES = ("patchjudge", "swebench", "ruff", "tree-sitter", "uv")
@@ -130,7 +131,8 @@ def _git_state(run_folder: Path) -> GitState:
 
 def _git(*args: str) -> str | None:
     try:
-        done = subprocess.run(["git", "--no-optional-locks", *args], capture_output=True, check=True, timeout=30)
+        done = run_git(Path(), "--no-optional-locks", *args, env=user_environment(), timeout=30)
+        done.check_returncode()
     except (OSError, subprocess.SubprocessError):
         return None
     return done.stdout.decode(errors="replace").strip()
