@@ -28,7 +28,13 @@ if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
 EXIT_RETRYABLE = 3
-_STAGES = {Stage.ATTEMPT: "the agent", Stage.TESTS: "tests", Stage.JUDGE: "the judge", Stage.SCORERS: "a custom scorer"}
+_STAGES = {
+    Stage.ATTEMPT: "the agent",
+    Stage.TESTS: "tests",
+    Stage.CHECKS: "checks that were cut short",
+    Stage.JUDGE: "the judge",
+    Stage.SCORERS: "a custom scorer",
+}
 _LINE_SECONDS = 15
 
 

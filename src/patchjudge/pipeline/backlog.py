@@ -4,15 +4,18 @@
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import digest
+from patchjudge.records.run import Result
 from patchjudge.store import Run
 from patchjudge.store.results import ResultId, ResultState, SpecialKey, StageResults
+
+_USES_A_TRY = (ResultState.FAILED, ResultState.PARTIAL)
 
 
 class Stage(StrEnum):
@@ -21,6 +24,8 @@ class Stage(StrEnum):
     ATTEMPT = "attempt"
     """The agent's work, and the capture of its patch."""
     TESTS = "tests"
+    CHECKS = "checks"
+    """The tests passed and the patch can be scored, but a check was interrupted. Both are run again."""
     JUDGE = "judge"
     SCORERS = "scorers"
 
@@ -92,8 +97,7 @@ class Backlog:
         for id, stage in self.waiting().items():
             counts = left.retryable if self._has_tries_left(id, stage) else left.out_of_tries
             counts[stage] += 1
-            if (failure := self._run.result(id).failure) and failure.retryable:
-                left.causes[failure.message] += 1
+            left.causes.update(_causes(self._run.result(id), stage))
         return left
 
     def _first_unfinished_stage(self, id: AttemptId) -> Stage | None:
@@ -101,7 +105,8 @@ class Backlog:
         if self._is_unfinished(run.attempts, run.attempt_result_id(id)):
             return Stage.ATTEMPT
         if self._is_testable(id) and self._is_unfinished(run.verifications, run.verification_result_id(id)):
-            return Stage.TESTS
+            info = run.verifications.current(run.verification_result_id(id))
+            return Stage.CHECKS if info and info.state is ResultState.PARTIAL else Stage.TESTS
         score_id = run.score_result_id(id, run.judge)
         if self._is_unfinished(run.scores, score_id):
             return Stage.JUDGE
@@ -114,7 +119,7 @@ class Backlog:
         match stage:
             case Stage.ATTEMPT:
                 return self.needs_attempt(id)
-            case Stage.TESTS:
+            case Stage.TESTS | Stage.CHECKS:
                 return self.needs_tests(id)
             case Stage.JUDGE:
                 return self.needs_score(id, key="")
@@ -153,10 +158,20 @@ class Backlog:
         tries = results.tries(result_id)
         if tries and tries[-1].done and (tries[-1].launch_number >= since or tries[-1].cache_key == key):
             return False
-        failures = sum(info.state is ResultState.FAILED and info.launch_number >= since for info in tries)
+        failures = sum(info.state in _USES_A_TRY and info.launch_number >= since for info in tries)
         return not limit_tries or failures < self._launch.settings.max_tries
 
     def _is_unfinished(self, results: StageResults[Any], result_id: ResultId) -> bool:
         """Whether the result is missing, has failed, or is older than a `rescore --all`, whatever tries are left."""
         tries = results.tries(result_id)
         return not tries or not tries[-1].done or tries[-1].launch_number < self._last_rescore.get(result_id.scorer, 0)
+
+
+def _causes(result: Result, stage: Stage) -> Iterator[str]:
+    """Why an attempt is still waiting at this stage."""
+    if stage is Stage.CHECKS and result.verification:
+        for check in result.verification.checks:
+            if check.interrupted:
+                yield f"The check {check.name} was cut short: {check.detail}"
+    if result.failure and result.failure.retryable:
+        yield result.failure.message

@@ -76,7 +76,8 @@ class BaseResolver:
 
 def resolve_unfinished(run: Writer, settings: Settings) -> list[Planned]:
     """Resolve the bases of attempts that still need a sandbox. Return the new plan, or nothing if it is unchanged."""
-    waiting = [id for id, stage in Backlog(run).waiting().items() if stage in (Stage.ATTEMPT, Stage.TESTS)]
+    in_a_sandbox = (Stage.ATTEMPT, Stage.TESTS, Stage.CHECKS)
+    waiting = [id for id, stage in Backlog(run).waiting().items() if stage in in_a_sandbox]
     if settings.tests and not run.settings.tests:
         waiting = run.plan
     resolver = BaseResolver(run, settings, required=True)

@@ -48,24 +48,36 @@ class ResultStore(Protocol):
 
 
 class FolderStore(Backlog, ResultStore):
-    """Saves results in the run's folder, with secrets redacted."""
+    """Saves one command's results in the run's folder, with secrets redacted.
+
+    A verification with an interrupted check counts as finished for this command, since an immediate retry would most
+    likely take as long and end the same way. For the next command, it is work that is left.
+    """
 
     def __init__(self, run: Writer) -> None:
         super().__init__(run)
         self._writer = run
         self._secrets = Secrets.of(run.settings)
+        self._interrupted: dict[CacheKey, Verification] = {}
+        self._interrupted_attempts: set[AttemptId] = set()
 
     def result(self, id: AttemptId) -> Result:
         return self._writer.result(id)
 
+    def needs_tests(self, id: AttemptId, key: str = "", earlier_keys: Sequence[str] = ()) -> bool:
+        return id not in self._interrupted_attempts and super().needs_tests(id, key, earlier_keys)
+
     def find_verification(self, key: str) -> Verification | None:
-        return self._writer.verifications.find(key)
+        return self._writer.verifications.find(key) or self._interrupted.get(key)
 
     def save_attempt(self, id: AttemptId, attempt: Attempt) -> None:
         self._writer.save_attempt(id, self._secrets.hide_in(attempt))
 
     def save_verification(self, id: AttemptId, key: CacheKey, verification: Verification) -> None:
         self._writer.save_verification(id, key, self._secrets.hide_in(verification))
+        if any(check.interrupted for check in verification.checks):
+            self._interrupted[key] = verification
+            self._interrupted_attempts.add(id)
 
     def save_custom_score(self, id: AttemptId, score: Score) -> None:
         key = self.score_key(id, score.judge)

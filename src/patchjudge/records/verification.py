@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from patchjudge.records.base import Blob, Record
-from patchjudge.records.errors import Failure
+from patchjudge.records.errors import Failure, SandboxError
 from patchjudge.records.finding import Finding
 from patchjudge.records.shell import EnvironmentInfo
 
@@ -98,6 +98,12 @@ class Check(Record):
     detail: str = ""
     seconds: float | None = None
     """Only in runs of release 0.1.0. Times are in `Verification.seconds`, so that equal results give equal rows."""
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether its guard on time fired or its sandbox failed, so that another try may run to the end."""
+        sandbox_failed = self.state == "error" and self.detail.startswith(f"{SandboxError.__name__}:")
+        return self.state == "out_of_time" or sandbox_failed
 
 
 class Verification(Record):

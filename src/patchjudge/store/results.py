@@ -27,6 +27,8 @@ class ResultState(StrEnum):
 
     DONE = "done"
     """The result is final. It may be a failure that another try would only repeat."""
+    PARTIAL = "partial"
+    """A verification with an interrupted check. It is scored, but counts as `FAILED` does and is tried again."""
     FAILED = "failed"
     """Another try may succeed. This one counts towards `max_tries`."""
     HALTED = "halted"
@@ -156,10 +158,10 @@ class StageResults(Generic[R]):
         return [info for info in tries if info.upstream_hash == upstream_hash and info.scorer == scorer]
 
     def current(self, id: ResultId) -> ResultInfo | None:
-        """The newest try that is done, or else the newest try."""
+        """The newest try that is done or partial, or else the newest try."""
         tries = self.tries(id)
         for info in reversed(tries):
-            if info.done:
+            if info.state in (ResultState.DONE, ResultState.PARTIAL):
                 return info
         return tries[-1] if tries else None
 

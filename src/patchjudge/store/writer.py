@@ -126,6 +126,8 @@ class Writer(Run):
             key = SpecialKey.TESTS_FAILED_TO_RUN
         elif state is ResultState.HALTED:
             key = SpecialKey.TESTS_HALTED
+        elif isinstance(key, str) and any(check.interrupted for check in verification.checks):
+            state, key = ResultState.PARTIAL, digest(key, ResultState.PARTIAL.value, self._launch_number)
         self.verifications.add(
             result_id, verification, cache_key=key, launch_number=self._launch_number, state=state, sync=True
         )

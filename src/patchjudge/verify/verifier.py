@@ -60,7 +60,7 @@ class Verifier:
         grader = official.version() if task.eval_script else None
         inputs = (grader, task, environment.info, settings.model_dump(include=_LIMITS))
         self._key = digest(VERSION, *inputs)
-        self._earlier_keys = [digest(version, *inputs) for version in _EARLIER_VERSIONS]
+        self._earlier_keys = {version: digest(version, *inputs) for version in _EARLIER_VERSIONS}
         self._resources = ExitStack()
         self._lock = threading.Lock()
         self._environments = map(self._resources.enter_context, environment.alternatives())
@@ -70,14 +70,17 @@ class Verifier:
         self._ruled_out: set[str] = set()
 
     def key(self, patch: Blob) -> str:
-        return self._for_patch(self._key, patch)
+        return self._for_patch(VERSION, self._key, patch)
 
     def earlier_keys(self, patch: Blob) -> list[str]:
         """The keys that earlier versions gave to the same inputs."""
-        return [self._for_patch(key, patch) for key in self._earlier_keys]
+        return [self._for_patch(version, key, patch) for version, key in self._earlier_keys.items()]
 
-    def _for_patch(self, key: str, patch: Blob) -> str:
-        return digest(key, patch.sha256, self._settings.model_dump(include=set(CheckSettings.model_fields)))
+    def _for_patch(self, version: str, key: str, patch: Blob) -> str:
+        names = set(CheckSettings.model_fields)
+        if version != "2":
+            names.remove("check_seconds")  # Since then it is only a guard, which changes no finished result.
+        return digest(key, patch.sha256, self._settings.model_dump(include=names))
 
     def verify(self, patch: bytes) -> Verification:
         """Test the patch. A fault of the task or of the infrastructure comes back as the outcome `error`."""
