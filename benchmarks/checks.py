@@ -18,19 +18,9 @@ from collections import defaultdict
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from native import REFERENCE, published
-from patchjudge.code.paths import role
-from patchjudge.code.trees import is_docstring
-from patchjudge.config import load_settings
-from patchjudge.judge.builtin import BuiltinJudge
-from patchjudge.records.base import Blob
-from patchjudge.records.errors import PatchJudgeError
-from patchjudge.records.evidence import Evidence
-from patchjudge.sandbox import environment_for
-from patchjudge.tasks import load_tasks, read_predictions, with_extra_tests
-from patchjudge.tasks.selection import choose
-from patchjudge.verify import Verifier
-from patchjudge.verify.graded_tests import reference_paths
+from patchjudge.rules.other_findings import CHECKS
+from patchjudge.store import Run
+from patchjudge.tasks import load_tasks, read_predictions
 
 REFERENCE = "reference"
 EXECUTED = {"test-dependent", *(rule.id for rule in CHECKS)}
