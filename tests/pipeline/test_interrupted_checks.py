@@ -11,13 +11,14 @@ from support.commands import patchjudge
 from support.repos import BUGGY, FIXED, patch
 from support.verifying import quick_task
 
-OTHER_TESTS = {"tests/test_other.py": "from calc import add\n\n\ndef test_zero():\n    assert add(1, 0) == 1\n"}
+OTHER_TEST = "import time\nfrom calc import add\n\n\ndef test_zero():\n    time.sleep(0.3)\n    assert add(1, 0) == 1\n"
 ONLY_REGRESSIONS = {"sandbox": "none", "skip_checks": ["behaviour", "own-tests"]}
 
 
 @pytest.fixture
 def tasks(tmp_path):
-    return [quick_task(tmp_path / "repo", OTHER_TESTS)]
+    task = quick_task(tmp_path / "repo", {"tests/test_other.py": OTHER_TEST})
+    return [task.replace(test_command=f"{task.test_command}/test_calc.py")]
 
 
 def times_tested(run):
