@@ -26,12 +26,11 @@ REBUILD = """
 import json, sys
 from pathlib import Path
 from patchjudge import agents, sandbox
-from patchjudge.records.checkpoint import Checkpoint
+from patchjudge.records.attempt import Checkpoint
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
-from patchjudge.store.blobs import Blobs
 from patchjudge.store.disk import Disk
-from patchjudge.store.journal import Journal
+from patchjudge.store.journal import Blobs, Journal
 
 folder, task, settings, probe = sys.argv[1:]
 folder, task, settings = Path(folder), Task.model_validate_json(task), Settings.model_validate_json(settings)

@@ -3,9 +3,7 @@
 Each TOML file holds an issue, a repository, and the files that the reference, the hidden tests and each patch write.
 """
 
-import os
 import shlex
-import subprocess
 import sys
 import tomllib
 from collections.abc import Mapping
@@ -15,9 +13,9 @@ from pathlib import Path
 from patchjudge.records.attempt import Attempt, Prediction
 from patchjudge.records.base import Blob
 from patchjudge.records.task import Task
+from patchjudge.util.git import clean_environment, run_git
 
-# The user's Git settings, such as commit signing or diff prefixes, must not reach these repositories.
-_PLAIN_GIT = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"} | {
+_IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
     for field, value in {"NAME": "demo", "EMAIL": "demo@example.invalid", "DATE": "2027-01-01T00:00:00Z"}.items()
@@ -64,5 +62,7 @@ def _stage(repo: Path, files: Mapping[str, str]) -> None:
 
 
 def _git(folder: Path, *args: str) -> bytes:
-    environment = {"PATH": os.environ["PATH"], **_PLAIN_GIT}
-    return subprocess.run(["git", *args], cwd=folder, env=environment, check=True, capture_output=True).stdout
+    # The user's Git settings, such as commit signing or diff prefixes, must not reach these repositories.
+    done = run_git(folder, *args, env=clean_environment() | _IDENTITY)
+    done.check_returncode()
+    return done.stdout
