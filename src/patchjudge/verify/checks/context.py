@@ -63,8 +63,8 @@ class CheckContext:
         return [file.path for file in self.passed.files if role(file.path) is Role.TEST and file.path not in theirs]
 
     @contextmanager
-    def sandbox(self, *, own_tests: bool = False) -> Iterator[PatchedSandbox]:
-        """The patch under the project's tests and the hidden ones or, with `own_tests`, just as it is.
+    def sandbox(self, *, own_tests: bool = False, hidden: bool = True) -> Iterator[PatchedSandbox]:
+        """The patch under the project's tests and the `hidden` ones or, with `own_tests`, just as it is.
 
         With no reference, nothing says that the old tests are still right, and the patch's edits to them stay.
         """
@@ -72,7 +72,8 @@ class CheckContext:
         with cache.runner.patched(self.patch) as (shell, applied):
             if not own_tests:
                 undone = self.test_changes if cache.reference else ()
-                write_files(shell, {**{path: applied.before[path] for path in undone}, **cache.runner.graded.hidden})
+                added = cache.runner.graded.hidden if hidden else {}
+                write_files(shell, {**{path: applied.before[path] for path in undone}, **added})
             yield PatchedSandbox(cache.selector, shell, changed_paths(applied))
 
     def report(

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from patchjudge.code.paths import Role, role
@@ -11,6 +11,8 @@ from patchjudge.verify.checks.task_cache import TaskCache
 
 _DEFINITION = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
 _STYLE = re.compile(r"code_?quality|pep8|codestyle|flake8")
+_TEST_AFFIX = re.compile(r"^(test[_-]|Test)|([_-](test|spec)|Tests?)$")
+_USUAL_FOLDERS = frozenset(("src", "lib", "main", "test", "tests", "spec", "__tests__", "unit"))
 # A name that more files use is too common to say who calls the changed code.
 _MOST_CALLERS, _MOST_NAMES = 25, 40
 _CHANGED, _CALLER, _NAMESAKE, _CALLERS_NAMESAKE, _NEARBY = 1.0, 0.3, 6.0, 2.0, 1.0
@@ -40,9 +42,29 @@ def ranked(cache: TaskCache, changed_names: Sequence[str], paths: Sequence[str])
     return sorted(filter(scores.__getitem__, tests), key=lambda test: (-scores[test], len(sources[test]), test))
 
 
+def nearest(parts: Iterable[str], changed: Sequence[str]) -> list[str]:
+    """Test files or packages by their paths alone: namesakes of what changed, and then those in like folders."""
+    subjects, words = set(map(_bare_name, changed)), {word for path in changed for word in _folders(path)}
+
+    def distance(part: str) -> tuple[bool, bool, int, int, str]:
+        own = _folders(part)
+        return part not in changed, _bare_name(part) not in subjects, -len(own & words), len(own - words), part
+
+    return sorted(parts, key=distance)
+
+
 def checks_style(test_file: str) -> bool:
     """Such a test reads all the code, and runs none of it."""
     return bool(_STYLE.search(PurePosixPath(test_file).stem))
+
+
+def _bare_name(path: str) -> str:
+    """`parser`, for `Parser.java`, `ParserTest.java`, `parser.test.ts` and `parser_spec.rb`."""
+    return _TEST_AFFIX.sub("", PurePosixPath(path).name.partition(".")[0]).lower()
+
+
+def _folders(path: str) -> set[str]:
+    return set(PurePosixPath(path.lower()).parent.parts) - _USUAL_FOLDERS
 
 
 def _mentions(name: str, text: str) -> list[int]:

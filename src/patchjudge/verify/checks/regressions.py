@@ -6,14 +6,15 @@ from patchjudge.code.paths import Role, role
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.context import CheckContext, Skipped
+from patchjudge.verify.checks.other_languages import OtherCommand
 from patchjudge.verify.checks.probes.focus import Focus
-from patchjudge.verify.checks.ranking import checks_style, ranked
+from patchjudge.verify.checks.ranking import checks_style, nearest, ranked
 from patchjudge.verify.checks.task_cache import Control
 from patchjudge.verify.reports import UnittestId
 from patchjudge.verify.targets import first_few, results_of, with_status
 
 RULE, STYLE = "wider-regression", "style-test-failed"
-QUICK_FILES = 5
+QUICK_FILES, QUICK_PACKAGES = 5, 2
 SMALL_SUITE = 100_000
 """Other test files with no more characters than this, all together, are all run."""
 _MOST_FINDINGS = 5
@@ -21,16 +22,20 @@ _MOST_FINDINGS = 5
 
 def check(context: CheckContext) -> str:
     _in_the_graded_run(context)
-    if not context.cache.selector.takes_files:
-        raise Skipped("other test files can be run only with a plain pytest, unittest, tox, Django or SymPy command")
-    files, coverage = _choose(context)
-    if len(files) > 1 and not context.full and _all_clear(context, files):
-        return coverage
+    cache = context.cache
+    if cache.selector.other:
+        files, coverage = _choose_by_path(context, cache.selector.other)
+    elif cache.selector.takes_files:
+        files, coverage = _choose(context)
+        if len(files) > 1 and not context.full and _all_clear(context, files):
+            return coverage
+    else:
+        raise Skipped("other test files can be run only with a plain command of a known test runner")
     silent = 0
     for number, file in enumerate(files):
         if sum(finding.rule == RULE for finding in context.findings) >= _MOST_FINDINGS:
             return f"stopped at {_MOST_FINDINGS} broken test files, after {number} of {len(files)}"
-        with context.sandbox() as sandbox:
+        with context.sandbox(hidden=cache.needs_hidden_tests([file])) as sandbox:
             results = sandbox.run([file])
         silent += not results.statuses
         _confirm(context, _suspects(context, [file], results), file)
@@ -77,6 +82,19 @@ def _choose(context: CheckContext) -> tuple[list[str], str]:
     return files, f"{probed}ran {len(files)} of {len(uncovered)} other test files whole"
 
 
+def _choose_by_path(context: CheckContext, command: OtherCommand) -> tuple[list[str], str]:
+    """The same for another language, whose code is not read. Those that the command runs in part come early."""
+    uncovered = [part for part in command.parts if not command.covers(part)]
+    if not uncovered:
+        return [], "the task's command runs the whole suite"
+    changed = [command.part_of(file.path) for file in context.passed.files if role(file.path) is not Role.DOCS]
+    named = nearest(command.named.intersection(uncovered), changed)[:1]
+    closest, *rest = nearest(uncovered, changed)
+    budget, noun = (QUICK_PACKAGES, "packages") if command.kind.package else (QUICK_FILES, "test files")
+    parts = list(dict.fromkeys([closest, *named, *rest]))[: None if context.full else budget]
+    return parts, f"ran {len(parts)} of {len(uncovered)} other {noun} whole"
+
+
 def _all_clear(context: CheckContext, files: Sequence[str]) -> bool:
     """Most patches break nothing, and one run of all the files shows that soonest."""
     with context.sandbox() as sandbox:
@@ -106,7 +124,7 @@ def _confirm(context: CheckContext, tests: list[str], file: str | None) -> None:
     """Report those that fail again under a hash seed with which a control passes them."""
     cache, files = context.cache, [file] if file else None
     if tests:
-        with context.sandbox() as sandbox:
+        with context.sandbox(hidden=cache.needs_hidden_tests(files)) as sandbox:
             tests = broken(tests, sandbox.run(files, hash_seed=1))
     if tests:
         tests = _passing(tests, cache.results("reference" if cache.reference else "base", files, hash_seed=1))
@@ -125,7 +143,8 @@ def _report(context: CheckContext, tests: list[str], file: str | None) -> None:
         f"The patch breaks {first_few(tests)}: passed on the {' and the '.join(controls)}, and failed twice with it."
     )
     # Without a reference, or where the patch rewrites the test, the new behaviour may be meant.
-    meant = not cache.reference or file in context.test_changes
+    part_of = cache.selector.other.part_of if cache.selector.other else str
+    meant = not cache.reference or file in map(part_of, context.test_changes)
     if cache.reference and meant:
         message += " This is the file as it was before the patch changed it."
     command = cache.selector.for_files([file] if file else None)

@@ -10,12 +10,14 @@ from patchjudge.diff.apply import File, write_files
 from patchjudge.records.errors import LimitExceeded
 from patchjudge.records.verification import Results
 from patchjudge.sandbox import Sandbox
+from patchjudge.verify.checks.other_languages import OtherCommand
 from patchjudge.verify.checks.runner_kinds import PYTEST, recognise
 from patchjudge.verify.commands import Command, command_for
 from patchjudge.verify.runner import TestRunner, forget_bytecode
 
 _TAKE_A_PATH = frozenset(("-c", "-p", "--rootdir", "--confcutdir", "--cov", "--ignore", "--deselect", "--settings"))
 _STOP_EARLY = re.compile(r"-x|--exitfirst|--maxfail=\d+|--failfast")
+_EXPORTS = re.compile(r"(export .*\n)*")
 
 
 class TestSelector:
@@ -23,16 +25,21 @@ class TestSelector:
 
     __test__ = False
 
-    def __init__(self, runner: TestRunner, sources: Collection[str]) -> None:
+    def __init__(self, runner: TestRunner, paths: Collection[str]) -> None:
         self.runner, self._folder = runner, runner.task.folder or "."
-        setup, _, self._line = runner.command.text.strip().rpartition("\n")
-        self._setup = setup and f"{setup}\n"
+        text = runner.command.text.strip()
+        self._line = _EXPORTS.sub("", text, count=1)
+        self._setup = text.removesuffix(self._line)
         found = recognise(self._line)
-        self.takes_files = bool(found) and all(line.startswith("export ") for line in setup.splitlines())
+        self.takes_files = bool(found)
+        """Whether it can be given Python files."""
+        self.other = None if found else OtherCommand.parse(self._line, self._folder, paths, runner.graded.hidden)
+        """The command, if it is that of a known runner of another language."""
         self._kind, self._program, self._whole_files = PYTEST, "", True
         self._named: list[str] = []
         if found:
             self._kind, program, arguments = found
+            sources = (path for path in (*paths, *runner.graded.hidden) if path.endswith(".py"))
             places = {str(place) for path in sources for place in (path, *PurePosixPath(path).parents)}
             self._take_apart(program, arguments, {*places, *runner.graded.hidden})
 
@@ -67,6 +74,8 @@ class TestSelector:
     def _line_for(self, files: Sequence[str] | None) -> str:
         if files is None:
             return self._line
+        if self.other:
+            return self.other.for_parts(files)
         return f"{self._program} {shlex.join(self._kind.file(self.relative(file)) for file in files)}"
 
     def _take_apart(self, program: str, arguments: str, places: set[str]) -> None:
@@ -114,4 +123,7 @@ class PatchedSandbox:
         if results.timed_out:
             raise TimeoutError(f"a run of the tests outlasted `{guard}`, which is {seconds:g}")
         self._unbuilt = []
+        if files and self._selector.other and results.exit_code == 0 and not results.statuses:
+            # The exit status is all that there is to go by.
+            return results.replace(statuses={f"the tests in {file}": "passed" for file in files})
         return results

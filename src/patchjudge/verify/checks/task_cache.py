@@ -54,7 +54,7 @@ class TaskCache:
 
     @property
     def selector(self) -> TestSelector:
-        return self.once("selector", lambda: TestSelector(self.runner, self.sources))
+        return self.once("selector", lambda: TestSelector(self.runner, self._paths))
 
     @cached_property
     def reference_changes(self) -> list[FileChange]:
@@ -62,20 +62,24 @@ class TaskCache:
         return python_changes(trial.files) if (trial := self.controls.reference()) else []
 
     @contextmanager
-    def sandbox(self, control: Control) -> Iterator[PatchedSandbox]:
-        """The base or the reference, with the hidden tests."""
+    def sandbox(self, control: Control, *, hidden: bool = True) -> Iterator[PatchedSandbox]:
+        """The base or the reference, with the hidden tests unless `hidden` is false."""
         with self.runner.patched(self.reference or b"" if control == "reference" else b"") as (shell, applied):
-            write_files(shell, self.runner.graded.hidden)
+            write_files(shell, self.runner.graded.hidden if hidden else {})
             yield PatchedSandbox(self.selector, shell, changed_paths(applied))
 
     def results(self, control: Control, files: Sequence[str] | None, hash_seed: int = 0) -> Results:
         """Of those test files, or else of the task's own command."""
 
         def run() -> Results:
-            with self.sandbox(control) as sandbox:
+            with self.sandbox(control, hidden=self.needs_hidden_tests(files)) as sandbox:
                 return sandbox.run(files, hash_seed)
 
         return self.once((control, files and tuple(files), hash_seed), run)
+
+    def needs_hidden_tests(self, files: Sequence[str] | None) -> bool:
+        """Other languages' files run without them: on the base they would fail a whole package, or its build."""
+        return files is None or not self.selector.other
 
     def module_of(self, path: str) -> str:
         """The name that imports a file."""
@@ -89,10 +93,20 @@ class TaskCache:
     def _base_sources(self) -> dict[str, str]:
         return self.once("base sources", self._read_sources)
 
+    @property
+    def _paths(self) -> list[str]:
+        """Of all files at the base commit."""
+
+        def read() -> list[str]:
+            with self.runner.patched(b"") as (shell, _):
+                listing = shell.run("git ls-files -z", max_output=2**28).output.decode(errors="replace")
+            return list(filter(is_inside, listing.split("\0")[:-1]))
+
+        return self.once("paths", read)
+
     def _read_sources(self) -> dict[str, str]:
+        paths = [path for path in self._paths if path.endswith(".py")][:_MAX_FILES]
         with self.runner.patched(b"") as (shell, _):
-            listing = shell.run("git ls-files -z -- '*.py'", max_output=2**28).output.decode(errors="replace")
-            paths = list(filter(is_inside, listing.split("\0")))[:_MAX_FILES]
             files: dict[str, File | None] = {}
             for start in range(0, len(paths), _FILES_A_READ):
                 files |= read_files(shell, paths[start : start + _FILES_A_READ])
