@@ -10,9 +10,9 @@ FILES = ["pkg/a.py", "tests/one/tests.py", "tests/two/test_b.py"]
 
 
 def suite(command, folder=""):
-    rig = SimpleNamespace(runner=SimpleNamespace(command=command), graded=SimpleNamespace(hidden={}))
-    rig.task = SimpleNamespace(folder=folder)
-    return TestSelector(rig, FILES)
+    runner = SimpleNamespace(command=SimpleNamespace(text=command), graded=SimpleNamespace(hidden={}))
+    runner.task = SimpleNamespace(folder=folder)
+    return TestSelector(runner, FILES)
 
 
 def test_files_are_named_from_the_folder_where_the_command_runs():
@@ -57,7 +57,7 @@ def test_any_other_command_is_left_alone(command):
 
 
 def test_files_are_ranked_by_name_then_mention_then_callers():
-    project = TaskCache(SimpleNamespace(rig=SimpleNamespace(task=SimpleNamespace(reference=None), settings=None)))
+    project = TaskCache(SimpleNamespace(runner=SimpleNamespace(task=SimpleNamespace(reference=None), settings=None)))
     tests = {"test_unrelated": "preparse()", "test_front": "load()", "test_misc": "parse()", "test_parser": "parse()"}
     sources = {f"tests/{name}.py": f"def test():\n    {call}\n" for name, call in tests.items()}
     project.once("sources", lambda: sources | {"pkg/loader.py": "def load():\n    return parse()\n"})

@@ -144,7 +144,7 @@ def _report(context: CheckContext, tests: list[str], file: str | None) -> None:
     )
     # Without a reference, or where the patch rewrites the test, the new behaviour may be meant.
     part_of = cache.selector.other.part_of if cache.selector.other else str
-    meant = not cache.reference or file in map(part_of, context.test_changes)
+    meant = not cache.reference or any(part_of(path) == file for path in context.test_changes)
     if cache.reference and meant:
         message += " This is the file as it was before the patch changed it."
     command = cache.selector.for_files([file] if file else None)
