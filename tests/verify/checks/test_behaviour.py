@@ -235,6 +235,9 @@ def test_probes_get_their_tests_fixtures_and_see_what_is_printed_and_written(tmp
     assert_reproduced(task, crashing, crashed, tmp_path)
 
 
+SWAP = "    return sorted(found) if len(found[0]) == len(found[-1]) == 3 == len(found) + 1 else found\n"
+
+
 def test_the_hidden_tests_data_files_are_varied_too(tmp_path):
     base = "def names(path):\n    return open(path).read().split()\n"
     test = (
@@ -252,9 +255,9 @@ def test_the_hidden_tests_data_files_are_varied_too(tmp_path):
         test_patch=patch("tests/test_people.py", None, test) + patch("tests/data/list.txt", None, "bob\nada\n"),
         test_command=f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in('native')} -m pytest tests/test_people.py",
     )
-    reversing = patch("people.py", base, base.replace("split()", "split()[::-1]"))
+    narrow = patch("people.py", base, base.replace("return ", "found = ") + SWAP)
 
-    (finding,) = found(verify(task, reversing, "native", **ONLY_PROBES), "changed-behaviour")
+    (finding,) = verify(task, narrow, "native", **ONLY_PROBES).findings
 
     assert "with a varied tests/data/list.txt" in finding.message
-    assert_reproduced(task, reversing, finding, tmp_path)
+    assert_reproduced(task, narrow, finding, tmp_path)

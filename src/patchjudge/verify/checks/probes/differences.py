@@ -12,7 +12,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from patchjudge.records.finding import Severity
-from patchjudge.verify.checks.probes.model import UNFINISHED, Entry, Observation, Trace
+from patchjudge.verify.checks.probes.model import MAY_CHANGE_THE_TYPE, UNFINISHED, Entry, Observation, Trace
 
 _NARROW_SHARE, _FEWEST_UNFIXED = 0.1, 3
 """A fix is narrow if it leaves this share of the inputs that the reference fixes as they were, and this many."""
@@ -100,7 +100,7 @@ def _differs_where_they_agree(base: Observation, reference: Observation, patch: 
     """In a long result, such as a page, the fix may change one part and the patch spoil another."""
     if base.raises or base.values == patch.values:
         return False
-    old, right, new = (re.findall(r"\w+|\S", "\n".join(each.values)) for each in (base, reference, patch))
+    old, right, new = map(_words, (base, reference, patch))
     if min(len(old), len(right), len(new)) < _LONG_TEXT:
         return False
     fixed, changed = (_changed_spans(right, other) for other in (old, new))
@@ -126,8 +126,9 @@ class Bug:
         self.errors = {_error(base) for entry, base, fixed in changed if not (entry.probe.seed or fixed.raises)}
         """The exceptions that the reference does away with in the tests and the issue's examples."""
         self.added = {fixed.raises for _, base, fixed in changed if fixed.deliberate and not base.raises}
-        self.tested = {_error(fixed) for entry, _, fixed in steps if fixed.deliberate and not entry.probe.seed}
-        """The exceptions that tests and examples expect."""
+        written = [fixed for entry, _, fixed in steps if not entry.probe.seed and entry.probe.origin != "issue"]
+        self.tested = {_error(fixed) for fixed in written if fixed.deliberate}
+        """The exceptions that tests and doctests expect."""
         unvaried = [entry for entry in entries if not entry.probe.seed]
         self.hosts = {entry.probe.host for entry in unvaried if entry.probe.id in self.fixed and entry.probe.host}
 
@@ -190,18 +191,26 @@ def _is_first_run(failure: Difference) -> bool:
 
 
 def _is_regression(change: Difference, bug: Bug) -> bool:
-    patch, reference = change.patch, change.reference
+    probe, patch, reference = change.entry.probe, change.patch, change.reference
+    kinds = set(probe.change.split(", "))
+    # Such an input may be nonsense that only happened to work.
+    odd = not kinds.isdisjoint(MAY_CHANGE_THE_TYPE)
     match change.kind:
         case Kind.NEW_EXCEPTION:
             # Where the fix is to reject some inputs, a patch may reject a few more.
-            return not (patch.deliberate and patch.raises in bug.added and change.entry.probe.seed)
+            stricter = patch.deliberate and patch.raises in bug.added and probe.seed
+            return not (stricter or (odd and patch.raises in _UNSUPPORTED))
         case Kind.LOST_EXCEPTION:
-            return _error(reference) in bug.tested and reference.raises not in _UNSUPPORTED
-    return not (bug.is_near(change.entry) and change.entry.probe.seed) or _is_long(reference)
+            return _error(reference) in bug.tested and reference.raises not in _UNSUPPORTED and probe.origin != "issue"
+    if probe.origin == "issue" and not probe.seed:
+        return False
+    if probe.seed and bug.is_near(change.entry):
+        return all(kind.startswith("text") for kind in kinds) and len(_words(reference)) >= _LONG_TEXT
+    return not (odd and reference.values != patch.values and sorted(_words(reference)) == sorted(_words(patch)))
 
 
-def _is_long(seen: Observation) -> bool:
-    return len(re.findall(r"\w+|\S", "\n".join(seen.values))) >= _LONG_TEXT
+def _words(seen: Observation) -> list[str]:
+    return re.findall(r"\w+|\S", "\n".join(seen.values))
 
 
 def _clarity(each: Difference) -> tuple[bool, bool, int, int, str]:

@@ -11,6 +11,18 @@ Style = Literal["observed", "asserted", "disguised"]
 Origin = Literal["target", "issue", "test", "doctest"]
 """Where a seed is from. A target is a test that the fix must turn from failing to passing."""
 
+MAY_CHANGE_THE_TYPE = (
+    "common value",
+    "wrapped",
+    "arithmetic",
+    "operation",
+    "variable",
+    "example",
+    "float",
+    "arguments",
+)
+"""The kinds of mutation that put a value where no test has put one like it."""
+
 UNFINISHED = "Unfinished"
 """What a step raises when its probe has used up its calls."""
 # Work is counted in function calls. These take about as long as that many.

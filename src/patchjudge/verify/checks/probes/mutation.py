@@ -212,7 +212,8 @@ class Mutator:
     def _number(self, number: float) -> Change:
         small = abs(number) < 100
         choices = [0, 1, -1, number + 1, number - 1, -number, number + 2, number + 0.5, float(number)]
-        return Change("number", repr(self._random.choice([*choices, 2 * number + 3 if small else number // 2])))
+        new = self._random.choice([*choices, 2 * number + 3 if small else number // 2])
+        return Change("number" if type(new) is type(number) else "float", repr(new))
 
     def _text(self, text: str | bytes, key: str) -> Change:
         peers = [each.source for each in self._vocabulary.values.get(key, ()) if each.source[0] in "'\""]
