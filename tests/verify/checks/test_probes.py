@@ -105,6 +105,7 @@ FIXED = PAGE.replace("word10", "right")
         (raises("TypeError"), raises("TypeError"), gives("a"), None),
         (raises("ValueError", True), raises("ValueError", True), gives("a"), Kind.LOST_EXCEPTION),
         (gives("a"), gives("b"), gives("c"), None),
+        (gives("Poly(a)"), gives("Poly(b)"), gives("b"), Kind.LOST_PART),
         (gives("a"), gives("b"), raises("KeyError"), Kind.NEW_EXCEPTION),
         (gives("a"), raises("ValueError", True), raises("TypeError", True), None),
         (gives("a"), raises("ValueError", True), gives("a"), Kind.UNFIXED),

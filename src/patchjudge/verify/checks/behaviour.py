@@ -34,7 +34,7 @@ def check(context: CheckContext) -> str:
     context.suspect_files += dict.fromkeys(host.path for host in unvaried if host)
     context.probed = not (context.other_changes or own.is_outside_functions(context.changes))
 
-    for objection, found in _confirmed(context, task, objections(entries, traces, Bug(shared.entries))):
+    for objection, found in _confirmed(context, task, objections(entries, traces, Bug(shared.entries, task.issue))):
         path, line = _place(context, task)
         script = reproduction.script(found, task.sources, context.cache.selector)
         context.report(objection.rule, objection.severity, reproduction.message(found), script, path, line)

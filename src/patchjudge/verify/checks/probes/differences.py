@@ -4,6 +4,7 @@ Where the base and the reference agree, the project had a behaviour and kept it.
 issue may leave the choice open, so it takes more to hold that against a patch.
 """
 
+import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,17 @@ from difflib import SequenceMatcher
 from enum import Enum, auto
 from typing import NamedTuple
 
+from patchjudge.code.python import statements
 from patchjudge.records.finding import Severity
-from patchjudge.verify.checks.probes.model import MAY_CHANGE_THE_TYPE, UNFINISHED, Entry, Observation, Trace
+from patchjudge.verify.checks.probes.model import MAY_CHANGE_THE_TYPE, UNFINISHED, Entry, Observation, Probe, Trace
+from patchjudge.verify.checks.probes.statements import callee
 
 _NARROW_SHARE, _FEWEST_UNFIXED = 0.1, 3
 """A fix is narrow if it leaves this share of the inputs that the reference fixes as they were, and this many."""
 _LONG_TEXT, _MARGIN = 60, 12
 """In words and marks: when a result is compared in parts, and how far from the fix a part must be."""
+_MOSTLY = 0.7
+_SLIGHT = ("text", "number", "dropped step", "repeated step", "setting")
 _UNSUPPORTED = ("TypeError", "NotImplementedError", "AttributeError")
 _DIED = Observation(raises="a fatal error")
 
@@ -27,6 +32,8 @@ class Kind(Enum):
     """The base and the reference both return, and the patch raises."""
     OTHER_RESULT = auto()
     """The base and the reference agree, and the patch returns, prints or writes something else."""
+    LOST_PART = auto()
+    """All three differ, and a name that is in the results of both the base and the reference is not in the patch's."""
     LOST_EXCEPTION = auto()
     """The base and the reference both reject the input, and the patch does not."""
     STILL_RAISES = auto()
@@ -93,7 +100,14 @@ def _observed_kind(base: Observation, reference: Observation, patch: Observation
         return Kind.STILL_RAISES if base.raises else Kind.NEW_EXCEPTION
     if base.behaviour == reference.behaviour or _differs_where_they_agree(base, reference, patch):
         return Kind.OTHER_RESULT
-    return Kind.UNFIXED if patch.behaviour == base.behaviour else None
+    if patch.behaviour == base.behaviour:
+        return Kind.UNFIXED
+    return Kind.LOST_PART if (_names(base) & _names(reference)) - _names(patch) else None
+
+
+def _names(seen: Observation) -> set[str]:
+    """Without the names of types that the harness adds."""
+    return set(re.findall(r"[A-Za-z_]\w*", re.sub(r" \(\w+\)", "", " ".join(seen.values))))
 
 
 def _differs_where_they_agree(base: Observation, reference: Observation, patch: Observation) -> bool:
@@ -118,7 +132,8 @@ def _changed_spans(text: list[str], other: list[str]) -> list[tuple[int, int]]:
 class Bug:
     """What the task's probes show of the bug and of its fix."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[Entry], issue: str) -> None:
+        self._named = set(re.findall(r"\w+", issue))
         steps = [(entry, *pair) for entry in entries if entry.stable for pair in _paired(entry)]
         changed = [(entry, base, fixed) for entry, base, fixed in steps if base.behaviour != fixed.behaviour]
         self.fixed = {entry.probe.id for entry, _, fixed in changed if not fixed.crashed}
@@ -131,6 +146,15 @@ class Bug:
         """The exceptions that tests and doctests expect."""
         unvaried = [entry for entry in entries if not entry.probe.seed]
         self.hosts = {entry.probe.host for entry in unvaried if entry.probe.id in self.fixed and entry.probe.host}
+
+    def is_asked_for(self, entry: Entry) -> bool:
+        """The issue's own example, or one that shows the bug with an option or through a function that it names."""
+        probe = entry.probe
+        if not probe.seed:
+            return probe.origin == "issue"
+        callees = {callee(node) for top in statements("\n".join(probe.steps)) for node in ast.walk(top)}
+        named = probe.change == "neighbour" and callees <= {"", *self._named}
+        return probe.origin in ("target", "issue") and (probe.change == "option" or named)
 
     def is_near(self, entry: Entry) -> bool:
         """Whether a probe is a variation of one that shows the bug. There, a patch may rightly fix more."""
@@ -150,38 +174,54 @@ def _error(seen: Observation) -> tuple[str | None, str]:
 
 def objections(entries: Sequence[Entry], traces: Mapping[str, Trace], bug: Bug) -> list[Objection]:
     """For each rule, the gravest first."""
-    found = [
-        each
-        for entry in entries
-        if entry.stable and entry.base and entry.probe.id in traces
-        for each in differences_in(entry, traces[entry.probe.id])
-    ]
-    of_kind = {kind: [each for each in found if each.kind is kind] for kind in Kind}
-    failing, cannot_fail = of_kind[Kind.TEST_FAILS], of_kind[Kind.TEST_CANNOT_FAIL]
-    vanishes = [each for each in failing if _is_first_run(each)]
-    broken = sum(
-        entry.reference.steps[-1].raises == "AssertionError" for entry in entries if entry.probe.style == "asserted"
-    )
-    vacuous = cannot_fail if len(cannot_fail) >= max(2, broken) else []
+    compared = [entry for entry in entries if entry.stable and entry.base and entry.probe.id in traces]
+    found: dict[Kind, list[Difference]] = {kind: [] for kind in Kind}
+    for entry in compared:
+        for each in differences_in(entry, traces[entry.probe.id]):
+            found[each.kind].append(each)
 
-    changed = [*of_kind[Kind.NEW_EXCEPTION], *of_kind[Kind.LOST_EXCEPTION], *of_kind[Kind.OTHER_RESULT]]
+    changed = [*found[Kind.NEW_EXCEPTION], *found[Kind.LOST_EXCEPTION], *found[Kind.OTHER_RESULT]]
     regressions = [each for each in changed if _is_regression(each, bug)]
+    fixed = [entry for entry in compared if entry.probe.id in bug.fixed]
+    # Where the patch words its results in its own way, what they lack says nothing.
+    if sum(traces[entry.probe.id].behaviour == entry.reference.behaviour for entry in fixed) >= _MOSTLY * len(fixed):
+        regressions += [each for each in found[Kind.LOST_PART] if each.entry.probe.seed]
 
-    unfixed = [*of_kind[Kind.STILL_RAISES], *of_kind[Kind.UNFIXED]]
+    unfixed = [*found[Kind.STILL_RAISES], *found[Kind.UNFIXED]]
+    incomplete = [*found[Kind.TEST_FAILS], *_convincing(unfixed, bug)]
+    failures = sum(
+        entry.reference.steps[-1].raises == "AssertionError" for entry in compared if entry.probe.style == "asserted"
+    )
+    if len(found[Kind.TEST_CANNOT_FAIL]) >= max(2, failures):
+        incomplete += found[Kind.TEST_CANNOT_FAIL]
+
+    raised = [Objection("changed-behaviour", Severity.BLOCKER, regressions)]
+    if vanishes := list(filter(_is_first_run, found[Kind.TEST_FAILS])):
+        raised.append(Objection("test-dependent", Severity.BLOCKER, vanishes))
+    else:
+        unvaried = [each for each in unfixed if not each.entry.probe.seed]
+        raised.append(Objection("incomplete-fix", Severity.BLOCKER, incomplete))
+        raised.append(Objection("incomplete-fix", Severity.MAJOR, unvaried))
+    return [each._replace(differences=sorted(each.differences, key=_clarity)) for each in raised if each.differences]
+
+
+def _convincing(unfixed: Sequence[Difference], bug: Bug) -> list[Difference]:
+    """Of the inputs that only the reference fixes, those that no right fix would leave."""
     left = {each.entry.probe.id for each in unfixed} & bug.fixed
-    narrow = len(left) >= max(_FEWEST_UNFIXED, _NARROW_SHARE * len(bug.fixed))
-    same_error = [each for each in of_kind[Kind.STILL_RAISES] if _error(each.patch) in bug.errors]
-    unvaried = [each for each in unfixed if not each.entry.probe.seed]
-    asked_for = [each for each in unvaried if each.entry.probe.origin == "issue"]
-    incomplete = [*failing, *vacuous, *same_error, *asked_for, *(unfixed if narrow else ())]
-
-    every = [
-        Objection("test-dependent", Severity.BLOCKER, vanishes),
-        Objection("changed-behaviour", Severity.BLOCKER, regressions),
-        Objection("incomplete-fix", Severity.BLOCKER, [] if vanishes else incomplete),
-        Objection("incomplete-fix", Severity.MAJOR, [] if vanishes else unvaried),
+    if len(left) >= max(_FEWEST_UNFIXED, _NARROW_SHARE * len(bug.fixed)):
+        return list(unfixed)
+    same_error = [each for each in unfixed if each.kind is Kind.STILL_RAISES and _error(each.patch) in bug.errors]
+    slight = [each for each in unfixed if _is_slight_variation_of_the_bug(each.entry.probe)]
+    return [
+        *same_error,
+        *(slight if len(slight) > 1 else ()),
+        *(each for each in unfixed if bug.is_asked_for(each.entry)),
     ]
-    return [each._replace(differences=sorted(each.differences, key=_clarity)) for each in every if each.differences]
+
+
+def _is_slight_variation_of_the_bug(probe: Probe) -> bool:
+    kinds = probe.change.split(", ")
+    return probe.origin in ("target", "issue") and all(kind.startswith(_SLIGHT) for kind in kinds)
 
 
 def _is_first_run(failure: Difference) -> bool:

@@ -15,7 +15,7 @@ from patchjudge.verify.checks.probes.model import Probe
 from patchjudge.verify.checks.probes.seeds import Seed
 from patchjudge.verify.checks.probes.statements import callee, is_expression, is_literal, names_in
 from patchjudge.verify.checks.probes.text_mutation import vary_text
-from patchjudge.verify.checks.probes.vocabulary import Slot, Value, Vocabulary, slots_in
+from patchjudge.verify.checks.probes.vocabulary import LOOSE_KEYS, Slot, Value, Vocabulary, slots_in
 
 _TWO_CHANGES, _DATA_CHANGES = 0.3, 0.5
 _COMMON_VALUES = 80
@@ -160,7 +160,8 @@ class Mutator:
     def _change(self, slot: Slot, variables: Sequence[str]) -> Change | None:
         node, ways = slot.node, list[tuple[int, Callable[[], Change | None]]]()
         if slot.key:
-            ways += [(4, lambda: self._borrowed("peer", self._vocabulary.values.get(slot.key, ())))]
+            peer = "common value" if slot.key in LOOSE_KEYS else "peer"
+            ways += [(4, lambda: self._borrowed(peer, self._vocabulary.values.get(slot.key, ())))]
             ways += [
                 (2, lambda: self._borrowed("example", self._hints.examples)),
                 (2 * self._hints.weight, lambda: self._hinted(node)),

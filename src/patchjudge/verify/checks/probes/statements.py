@@ -123,7 +123,7 @@ def _script(text: str) -> list[ast.stmt]:
     """Line by line where output or prose is mixed in."""
     if whole := statements(textwrap.dedent(text)):
         return whole
-    nodes = (node for line in text.split("\n") for node in statements(line.strip()))
+    nodes = (node for line in text.split("\n") for node in statements(line.strip().lstrip("> ")))
     return [node for node in nodes if not isinstance(node, ast.AnnAssign)]
 
 

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from patchjudge.verify.checks.probes.statements import callee, is_literal, names_in
 
+LOOSE_KEYS = ("operand", "factor", "index", "for", "result")
+"""The keys of slots that say nothing of their values' types."""
 _LONGEST_VALUE, _LONGEST_TEXT, _LONGEST_COMMON = 120, 600, 24
 _BUILTINS = frozenset(dir(builtins))
 
