@@ -46,7 +46,7 @@ def test_a_repeat_that_met_a_fault_is_finished_by_resume_from_the_saved_result(t
     inputs, out = ([quick_task(tmp_path / "repo")], [prediction()]), tmp_path / "run"
     (first,) = pipeline.evaluate(*inputs, out=out, **ON_THE_HOST).results()
     with monkeypatch.context() as broken:
-        broken.setattr("patchjudge.sandbox.environment_for", unavailable)
+        broken.setattr("patchjudge.pipeline.prepared_task.environment_for", unavailable)
         assert pipeline.unfinished(pipeline.evaluate(*inputs, out=out, **ON_THE_HOST)).retryable == {"tests": 1}
     run = pipeline.resume(out)
     assert not pipeline.unfinished(run).retryable

@@ -137,7 +137,7 @@ def test_a_comment_with_thousands_of_findings_fits_a_pull_request():
 def test_the_documented_ci_step_writes_its_comment_and_sarif(tmp_path):
     require("native")
     job = yaml.safe_load(
-        (Path(__file__).parents[2] / "docs/branches.md").read_text().split("```yaml")[1].split("```")[0]
+        (Path(__file__).parents[3] / "docs/branches.md").read_text().split("```yaml")[1].split("```")[0]
     )
     (step,) = (step for step in job["jobs"]["judge"]["steps"] if step.get("name") == "Judge")
     base = commit(tmp_path / "repo", {"calc.py": BUGGY, "tests/test_calc.py": OLD_TESTS})
