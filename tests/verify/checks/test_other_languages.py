@@ -146,7 +146,8 @@ def test_the_exit_status_shows_a_regression_that_can_be_reproduced(task, tmp_pat
         good, bad = check(patch("shop.js", SHOP, FIXED.replace("0, a - b", "a - b, 0"))), check(RELABELLED)
 
     assert rules(good) == []
-    assert detail(good, "regressions") == "ran 2 of 2 other test files whole, and 1 gave no results"
+    for each in (good, bad):
+        assert detail(each, "regressions") == "ran 2 of 2 other test files whole, and 1 gave no results"
     (finding,) = bad.findings
     assert (finding.rule, finding.severity, finding.path) == ("wider-regression", "blocker", "test/shop.js")
     (tmp_path / "change.diff").write_text(RELABELLED)

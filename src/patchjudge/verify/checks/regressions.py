@@ -37,8 +37,9 @@ def check(context: CheckContext) -> str:
             return f"stopped at {_MOST_FINDINGS} broken test files, after {number} of {len(files)}"
         with context.sandbox(hidden=cache.needs_hidden_tests([file])) as sandbox:
             results = sandbox.run([file])
-        silent += not results.statuses
-        _confirm(context, _suspects(context, [file], results), file)
+        suspects = _suspects(context, [file], results)
+        silent += not (results.statuses or suspects)
+        _confirm(context, suspects, file)
     if files and silent == len(files) and not any(finding.rule == RULE for finding in context.findings):
         raise Skipped("the other test files gave no results")
     return coverage + (f", and {silent} gave no results" if silent else "")
