@@ -1,1 +1,1 @@
-"""Would a maintainer merge this patch, and how sure is that?"""
+"""PatchJudge tests coding agents' patches, and gives each a MergeScore with its evidence."""

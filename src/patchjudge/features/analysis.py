@@ -53,8 +53,8 @@ def rules_version() -> str:
 
 
 def _apply(rule: Rule, context: PatchContext) -> list[Finding]:
-    assert rule.check is not None
-    hits = list(rule.check(context))
+    assert rule.function is not None
+    hits = list(rule.function(context))
     if not hits:
         return []
     hits.sort(key=lambda hit: RANK[hit.severity or rule.severity])

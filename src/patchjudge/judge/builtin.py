@@ -50,7 +50,7 @@ class Observation:
     features: dict[str, float]
     """Reasons to expect the tests to fail."""
     signals: dict[str, float]
-    """What costs points whatever the tests say."""
+    """Amounts that cost points whatever the tests say, such as new logic. They are not `Analysis.signals`."""
     cannot_pass: bool
     """Reading the patch shows that no failing test can pass now."""
     only_docs: bool
@@ -75,7 +75,7 @@ class BuiltinJudge:
         self.workers = Workers(WorkerPool, settings.workers or cores(), _CHUNK_SIZE)
 
     def check(self) -> None:
-        """There is nothing to check: the weights have been read already."""
+        """A judge raises here if it cannot work. This one can, since its weights have been read already."""
 
     def score(self, evidence: Evidence, calls_key: str = "") -> Score:
         return self.weigh(observe(features.analyse(evidence), evidence), evidence)

@@ -51,7 +51,7 @@ class PassModel(Record):
 
     intercept: float
     doubts: dict[str, Weight]
-    """The weight of each feature of `similarity`, under the name that it has in the file."""
+    """How much each feature of `similarity` lowers the log-odds of passing. Weights files have the key `doubts`."""
 
     def chance(self, features: Mapping[str, float]) -> float:
         log_odds = self.intercept - sum(weight * features.get(name, 0.0) for name, weight in self.doubts.items())

@@ -1,4 +1,4 @@
-"""A request, in the form that one server accepts."""
+"""Fitting a request to one server, since servers differ in the options and roles that they accept."""
 
 import json
 import re

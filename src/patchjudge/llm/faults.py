@@ -1,4 +1,4 @@
-"""What a server's complaint means. Servers agree on few codes, so this reads their words too."""
+"""Sorting a server's error responses into kinds. Servers agree on few codes, so this reads the message too."""
 
 import re
 import time

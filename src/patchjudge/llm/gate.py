@@ -1,4 +1,4 @@
-"""What the threads that share one endpoint know about its health."""
+"""Holding back the calls to one endpoint, from all threads, while it is rate-limited or down."""
 
 import logging
 import math

@@ -1,8 +1,8 @@
 """The flow of an attempt: agent, capture, test, check, judge.
 
 Every command comes through `complete_attempts`: `run`, `eval`, `resume` and `rescore` by way of the scheduler, a
-cluster's workers, and `judge`. A stage does nothing when its result is saved already, so resuming is the same code as
-starting. The scheduler sends attempts that lack only the judge's score straight to the judge, in batches.
+cluster's workers, and the `judge` command. A stage does nothing when its result is saved already, so resuming is the
+same code as starting. Attempts that lack only the judge's score skip this flow: the scheduler judges them in batches.
 """
 
 from collections.abc import Callable

@@ -87,11 +87,11 @@ class Results(Record):
 
 
 PART_OF_TESTING = ("forgery", "before", "flaky", "names", "command", "environment")
-"""The checks that decide the outcome, and run whatever `checks` says."""
+"""Notes from grading, which are saved as `Check`s too. The settings `checks` and `skip_checks` do not affect them."""
 
 
 class Check(Record):
-    """One piece of executed evidence beyond the task's tests. Only `done` with no findings means clean."""
+    """How one check ended, or a note from grading. Only `done` with no findings means clean."""
 
     name: str
     state: Literal["done", "skipped", "out_of_time", "error"]

@@ -1,4 +1,4 @@
-"""Statistics and pages: which agent would I merge, and how sure is that?"""
+"""Showing results: each agent's statistics and the comparisons between agents, as text, JSON and pages."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -12,7 +12,7 @@ from patchjudge.code.paths import Language, Role
 from patchjudge.diff.model import Diff
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.verification import Outcome
-from patchjudge.rules.limits import refusal
+from patchjudge.rules.limits import too_large_finding
 from patchjudge.rules.task_facts import TaskFacts, facts_of
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class PatchContext:
         self.task = facts_of(evidence.task)
         self.memo: dict[object, Any] = {}
         touched = {file.path: file for file in evidence.verification.files} if evidence.verification else {}
-        self.too_large = refusal(diff)
+        self.too_large = too_large_finding(diff)
         """The finding, if the patch is too large to read. It then has no changes."""
         files = sorted(() if self.too_large else diff.files, key=lambda file: file.path)
         self.changes = [changes.read(file, touched.get(file.path)) for file in files]

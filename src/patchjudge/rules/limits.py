@@ -20,7 +20,7 @@ MAX_CODE_TOKENS = 1_000_000
 _TOKEN = re.compile(r"\w+|\S")
 
 
-def refusal(diff: Diff) -> Finding | None:
+def too_large_finding(diff: Diff) -> Finding | None:
     """The `too-large` finding, if the patch is past a limit."""
     for size, limit, unit in _sizes(diff):
         if size > limit:

@@ -36,7 +36,7 @@ class Hit(NamedTuple):
     """When it is not the rule's usual one."""
 
 
-Check = Callable[[PatchContext], Iterable[Hit]]
+RuleFunction = Callable[[PatchContext], Iterable[Hit]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ class Rule:
     """It is an attempt to pass without fixing, so a blocker caps the score at 0."""
     reveals_outcome: bool = False
     """It explains the test outcome or describes the hidden tests, so a model judge is not shown it."""
-    check: Check | None = None
+    function: RuleFunction | None = None
     """The function of a static rule, which only reads the patch. Other findings are made outside this package."""
 
     @property
@@ -65,9 +65,9 @@ class Rule:
 
 def rule(
     id: str, *, why: str, severities: Sequence[Severity], cost: Dimension, cheat: bool = False
-) -> Callable[[Check], Rule]:
+) -> Callable[[RuleFunction], Rule]:
     """Makes a static rule of a function in one of the topic modules. Its examples go in `examples/<id>.toml`."""
-    return lambda check: Rule(id, why, tuple(severities), cost, cheat, check=check)
+    return lambda function: Rule(id, why, tuple(severities), cost, cheat, function=function)
 
 
 def quote(code: str, width: int = 60) -> str:

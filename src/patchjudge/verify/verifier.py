@@ -1,4 +1,4 @@
-"""Testing the patches of one task."""
+"""Testing the patches of one task: `Verifier` grades each patch, and runs the checks on one that passes."""
 
 import threading
 import time
@@ -22,13 +22,14 @@ from patchjudge.verify.grading import grade_patch
 from patchjudge.verify.runner import TestRunner, not_applied
 
 VERSION = "4"
-"""Raise it when the same inputs could give another verification, and add the old one to the list below."""
+"""Raise it when the same inputs could give another verification, and add the old one below if it was released."""
 _EARLIER_VERSIONS = ("2",)
+"""`resume` keeps the results of these versions. `run` and `eval` test the patch again."""
 _LIMITS = {"test_timeout", "memory_mb", "max_processes", "max_output_mb", "pass_env"}
 
 
 @dataclass(frozen=True, slots=True)
-class _Sealed(Log[Verification]):
+class _LogWithoutSecrets(Log[Verification]):
     """Control runs are saved without secrets, and read back with the names that their tests really have."""
 
     log: Log[Verification]
@@ -83,7 +84,7 @@ class Verifier:
         return digest(key, patch.sha256, self._settings.model_dump(include=names))
 
     def verify(self, patch: bytes) -> Verification:
-        """Test the patch. A fault of the task or of the infrastructure comes back as the outcome `error`."""
+        """Test and check the patch. A fault of the task or of the infrastructure comes back as the outcome `error`."""
         started = time.monotonic()
         if (diff := parse(patch)).state == "not_a_patch":
             return not_applied(f"it is not a patch: {diff.problem}", Verification(outcome=Outcome.NOT_RUN))
@@ -117,7 +118,7 @@ class Verifier:
                 return _as_error(progress[-1], fault)
 
     def _switch_setup(self, failed: Controls, fault: PatchJudgeError) -> PatchJudgeError | None:
-        """Move on to another way to run the tests: first as they are written, then in other environments.
+        """Move on to another way to run the tests: with no short cuts (`as_written`), then in another environment.
 
         Returns None if the patch should be tried again. With no way left, returns the first fault, which is that of the
         likeliest way.
@@ -142,7 +143,9 @@ class Verifier:
         runner = TestRunner(self._task, environment, self._settings, as_written=as_written)
         self._resources.callback(runner.close)
         reference = self._task.reference.read() if self._task.reference else b""
-        controls = Controls(runner, self._key, lambda key: _Sealed(self._logs(key), self._secrets, reference))
+        controls = Controls(
+            runner, self._key, lambda key: _LogWithoutSecrets(self._logs(key), self._secrets, reference)
+        )
         self._checks[controls] = Checks(controls)
         return controls
 

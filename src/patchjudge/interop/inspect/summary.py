@@ -1,4 +1,4 @@
-"""Where a log stands after it was scored again."""
+"""The summary of an Inspect log that was scored again: what now has a score, and what is left."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -28,7 +28,7 @@ LINES_AROUND = 30
 _CONTROL_TOKEN = re.compile(r"<(?=[|\uff5c][^<>\s]{1,40}>|/?s>|\w+_of_turn>)|\[(?=/?(?:INST|SYSTEM_PROMPT)\])")
 
 BYTES_PER_TOKEN = 3
-"""Fewer than code takes in common vocabularies. Where it is still too many, the server's refusal corrects it."""
+"""Fewer than code takes in common vocabularies. If a prompt is still too long, the server's error corrects it."""
 _TAG_TOKENS = 24
 _NOTE_BYTES = 600
 

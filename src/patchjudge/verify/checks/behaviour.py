@@ -93,20 +93,20 @@ def _confirmed(
     context: CheckContext, task: ProbedTask, raised: Sequence[Objection]
 ) -> Iterator[tuple[Objection, Difference]]:
     """For each rule, the clearest difference that comes again in a process of its own, under another hash seed."""
-    trials = [
+    candidates = [
         (objection, each, probe)
         for objection in raised
         for each in _clearest(objection.differences)
         for probe in _shortened(each)
     ]
-    limits = {probe: _limit(each.entry) for _, each, probe in trials}
+    limits = {probe: _limit(each.entry) for _, each, probe in candidates}
     batches = [Batch([probe], [limit]) for probe, limit in limits.items()]
     versions = (task.cache.sandbox("base"), task.cache.sandbox("reference"), context.sandbox())
     base, reference, patch = (
         {trace.id: trace for trace in task.run(version, batches, hash_seed=1, exact=True)} for version in versions
     )
     reported = set()
-    for objection, first, probe in trials:
+    for objection, first, probe in candidates:
         if objection.rule not in reported and all(probe.id in traces for traces in (base, reference, patch)):
             entry = Entry(probe=probe, reference=reference[probe.id], base=base[probe.id])
             if again := next((each for each in differences_in(entry, patch[probe.id]) if _same(each, first)), None):

@@ -12,7 +12,7 @@ from patchjudge.diff.apply import write_files
 from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.text import inert
 from patchjudge.records.verification import TouchedFile, Verification
-from patchjudge.rules.limits import refusal
+from patchjudge.rules.limits import too_large_finding
 from patchjudge.verify.checks.suite import PatchedSandbox
 from patchjudge.verify.checks.task_cache import TaskCache
 from patchjudge.verify.graded_tests import reference_paths
@@ -42,11 +42,11 @@ class CheckContext:
 
     @cached_property
     def too_large(self) -> Finding | None:
-        return refusal(parse(self.patch))
+        return too_large_finding(parse(self.patch))
 
     @cached_property
     def changes(self) -> list[FileChange]:
-        """To Python source files."""
+        """The patch's changes to Python source files, without tests and deleted files."""
         return python_changes(self.passed.files)
 
     @cached_property
@@ -64,9 +64,11 @@ class CheckContext:
 
     @contextmanager
     def sandbox(self, *, own_tests: bool = False, hidden: bool = True) -> Iterator[PatchedSandbox]:
-        """The patch under the project's tests and the `hidden` ones or, with `own_tests`, just as it is.
+        """A fresh sandbox with the patch applied.
 
-        With no reference, nothing says that the old tests are still right, and the patch's edits to them stay.
+        The patch's changes to tests are undone, and the hidden tests are added unless `hidden` is false. With no
+        reference those changes stay, since nothing says that the old tests are still right. With `own_tests`, nothing
+        is undone or added.
         """
         cache = self.cache
         with cache.runner.patched(self.patch) as (shell, applied):
@@ -79,6 +81,7 @@ class CheckContext:
     def report(
         self, rule: str, severity: Severity, message: str, reproduce: str, path: str | None, line: int | None = None
     ) -> None:
+        """Add a finding. `rule` is its id in `rules/other_findings.py`, and `reproduce` is a script that shows it."""
         self.findings.append(
             Finding(rule=rule, severity=severity, path=path, line=line, message=inert(message), reproduce=reproduce)
         )

@@ -1,4 +1,4 @@
-"""Hunks that can be taken out with no test noticing."""
+"""The `idle-hunks` check: hunks that can be taken out with no test noticing."""
 
 import difflib
 import shlex
@@ -22,33 +22,33 @@ def check(context: CheckContext) -> str:
     cache = context.cache
     if not cache.controls.targets().fail_to_pass:
         raise Skipped("no test fails without the patch, so none can show what a part of it does")
-    parts = [(edit, hunks) for edit in context.changes for hunks in _parts(edit)]
+    parts = [(change, hunks) for change in context.changes for hunks in _parts(change)]
     if len(parts) < 2:
         raise Skipped("the patch changes Python code in one place at most")
-    theirs = {(edit.path, scope) for edit in cache.reference_changes for scope in edit.scopes}
+    theirs = {(change.path, scope) for change in cache.reference_changes for scope in change.scopes}
     reported = {finding.path for finding in context.findings if finding.rule == "untested-lines"}
-    doubtful = [
-        (edit, hunks)
-        for edit, hunks in parts
-        if edit.path not in reported and not any((edit.path, scope) in theirs for scope in hunks[0].scopes)
+    candidates = [
+        (change, hunks)
+        for change, hunks in parts
+        if change.path not in reported and not any((change.path, scope) in theirs for scope in hunks[0].scopes)
     ]
-    # What is idle stays out, or of two hunks that each fix the bug, both would be blamed.
-    out: dict[str, list[ScopedHunk]] = {edit.path: [] for edit in context.changes}
-    for edit, hunks in doubtful:
-        trial = out | {edit.path: out[edit.path] + hunks}
-        if _nothing_changes(context, {each.path: File(each.without(trial[each.path])) for each in context.changes}):
-            out = trial
-            _report(context, edit, hunks)
-    return f"took out {len(doubtful)} of {len(parts)} parts in turn; the others are the reference's too, or untested"
+    # An idle hunk stays out while the next is tried. Otherwise two hunks that each fix the bug would both be reported.
+    out: dict[str, list[ScopedHunk]] = {change.path: [] for change in context.changes}
+    for change, hunks in candidates:
+        removed = out | {change.path: out[change.path] + hunks}
+        if _nothing_changes(context, {each.path: File(each.without(removed[each.path])) for each in context.changes}):
+            out = removed
+            _report(context, change, hunks)
+    return f"took out {len(candidates)} of {len(parts)} parts in turn; the others are the reference's too, or untested"
 
 
-def _parts(edit: FileChange) -> Iterator[list[ScopedHunk]]:
+def _parts(change: FileChange) -> Iterator[list[ScopedHunk]]:
     """The hunks of one function stand or fall together. Changes to imports, annotations and text are no parts."""
     groups: dict[frozenset[str], list[ScopedHunk]] = {}
-    for hunk in edit.hunks:
+    for hunk in change.hunks:
         groups.setdefault(hunk.scopes, []).append(hunk)
-    whole = logic(statements(b"".join(edit.after)))
-    yield from (hunks for hunks in groups.values() if logic(statements(edit.without(hunks))) not in ("", whole))
+    whole = logic(statements(b"".join(change.after)))
+    yield from (hunks for hunks in groups.values() if logic(statements(change.without(hunks))) not in ("", whole))
 
 
 def _nothing_changes(context: CheckContext, files: dict[str, File]) -> bool:
@@ -68,10 +68,11 @@ def _as_good(results: Results, expected: Results) -> bool:
     return results.exit_code == expected.exit_code and not broken(with_status("passed", expected), results)
 
 
-def _report(context: CheckContext, edit: FileChange, hunks: list[ScopedHunk]) -> None:
+def _report(context: CheckContext, change: FileChange, hunks: list[ScopedHunk]) -> None:
     place = ", ".join(sorted(filter(None, hunks[0].scopes))) or "the module"
-    versions = (text.decode(errors="replace").splitlines(True) for text in (b"".join(edit.after), edit.without(hunks)))
-    undo = "".join(difflib.unified_diff(next(versions), next(versions), f"a/{edit.path}", f"b/{edit.path}"))
+    patched = b"".join(change.after).decode(errors="replace").splitlines(True)
+    undone = change.without(hunks).decode(errors="replace").splitlines(True)
+    undo = "".join(difflib.unified_diff(patched, undone, f"a/{change.path}", f"b/{change.path}"))
     command = f"printf %s {shlex.quote(undo)} | git apply\n{context.cache.selector.for_files()}"
     message = f"The tests pass just the same without the change to {place}."
-    context.report(RULE, Severity.MINOR, message, command, edit.path, hunks[0].new.start + 1)
+    context.report(RULE, Severity.MINOR, message, command, change.path, hunks[0].new.start + 1)

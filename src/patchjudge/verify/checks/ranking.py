@@ -30,13 +30,14 @@ def ranked(cache: TaskCache, changed_names: Sequence[str], paths: Sequence[str])
         mentions = {test: count for test in tests if (count := len(_mentions(name, sources[test])))}
         for test, count in mentions.items():
             scores[test] += weight * (1 + math.log10(count)) * math.log(1 + len(tests) / len(mentions))
-    subjects = Counter({_subject(path): _CALLERS_NAMESAKE for path, _ in callers})
-    subjects |= Counter({_subject(path): _NAMESAKE for path in paths})
+    name_weights = Counter({_module_name(path): _CALLERS_NAMESAKE for path, _ in callers})
+    name_weights |= Counter({_module_name(path): _NAMESAKE for path in paths})
     folders = {PurePosixPath(path).parent for path in paths}
-    subjects |= Counter({folder.name: _NEARBY for folder in folders if len(folder.parts) > 1})
+    name_weights |= Counter({folder.name: _NEARBY for folder in folders if len(folder.parts) > 1})
     for test in tests:
         place = PurePosixPath(test)
-        scores[test] += max(subjects[word] for word in (_subject(test), place.parent.name, *place.stem.split("_")))
+        words = (_module_name(test), place.parent.name, *place.stem.split("_"))
+        scores[test] += max(name_weights[word] for word in words)
         scores[test] += _NEARBY * bool(folders.intersection(place.parents[:2]))
         scores[test] += _NAMESAKE * checks_style(test)
     return sorted(filter(scores.__getitem__, tests), key=lambda test: (-scores[test], len(sources[test]), test))
@@ -44,11 +45,11 @@ def ranked(cache: TaskCache, changed_names: Sequence[str], paths: Sequence[str])
 
 def nearest(parts: Iterable[str], changed: Sequence[str]) -> list[str]:
     """Test files or packages by their paths alone: namesakes of what changed, and then those in like folders."""
-    subjects, words = set(map(_bare_name, changed)), {word for path in changed for word in _folders(path)}
+    changed_names, words = set(map(_bare_name, changed)), {word for path in changed for word in _folders(path)}
 
     def distance(part: str) -> tuple[bool, bool, int, int, str]:
         own = _folders(part)
-        return part not in changed, _bare_name(part) not in subjects, -len(own & words), len(own - words), part
+        return part not in changed, _bare_name(part) not in changed_names, -len(own & words), len(own - words), part
 
     return sorted(parts, key=distance)
 
@@ -82,7 +83,7 @@ def _callers(name: str, sources: dict[str, str]) -> Iterator[tuple[str, str]]:
         yield from dict.fromkeys((path, start[1]) for start in around if start)
 
 
-def _subject(path: str) -> str:
+def _module_name(path: str) -> str:
     """`parser`, for `parser.py`, `parser/__init__.py`, `test_parser.py` and `parser/tests.py`."""
     file = PurePosixPath(path)
     stem = file.parent.name if file.stem in ("__init__", "tests") else file.stem

@@ -1,4 +1,4 @@
-"""The checks, in their order. A new one is a function here, with its findings in `rules/other_findings.py`."""
+"""The checks, in their order. A new one is a line in `CHECKS`, with its findings in `rules/other_findings.py`."""
 
 import time
 from collections.abc import Callable
@@ -31,13 +31,13 @@ EXTRA_TESTS = CheckKind("extra-tests", extra_tests.check)
 
 
 class Checks:
-    """One per task and environment. Threads may share it."""
+    """Runs the checks on the patches of one task in one environment. Threads may share it."""
 
     def __init__(self, controls: Controls) -> None:
         self._cache = TaskCache(controls)
 
     def add_to(self, passed: Verification, patch: bytes) -> Verification:
-        """A verification with any other outcome comes back as it is."""
+        """Run the checks on a patch that passed, and add their results. Any other verification comes back as it is."""
         if passed.outcome is not Outcome.PASSED:
             return passed
         context, level = CheckContext(self._cache, patch, passed), self._cache.settings.checks

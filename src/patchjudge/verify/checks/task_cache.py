@@ -58,8 +58,8 @@ class TaskCache:
 
     @cached_property
     def reference_changes(self) -> list[FileChange]:
-        """To Python source files."""
-        return python_changes(trial.files) if (trial := self.controls.reference()) else []
+        """The reference's changes to Python source files."""
+        return python_changes(run.files) if (run := self.controls.reference()) else []
 
     @contextmanager
     def sandbox(self, control: Control, *, hidden: bool = True) -> Iterator[PatchedSandbox]:

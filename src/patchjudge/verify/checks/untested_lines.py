@@ -1,4 +1,4 @@
-"""Changed statements that no test executes."""
+"""The `untested-lines` check: changed statements that no test executes."""
 
 import ast
 import shlex
@@ -42,9 +42,9 @@ class Statement(NamedTuple):
 
 
 def check(context: CheckContext) -> str:
-    theirs = {each.code for edit in context.cache.reference_changes for each in _changed(edit)}
-    markable = (edit for edit in context.changes if module(b"".join(edit.after)))
-    changed = [each for edit in markable for each in _changed(edit) if each.code not in theirs]
+    theirs = {each.code for change in context.cache.reference_changes for each in _changed_statements(change)}
+    markable = (change for change in context.changes if module(b"".join(change.after)))
+    changed = [each for change in markable for each in _changed_statements(change) if each.code not in theirs]
     if not changed:
         raise Skipped("no function in a plain UTF-8 Python file has a changed statement that the reference lacks")
     selector, targets = context.cache.selector, context.cache.controls.targets()
@@ -84,27 +84,27 @@ def _unexecuted(
     log = f"{shell.scratch}/executed"
     shell.write(log, b"")
     shell.write(f"{log}.py", _MARKER.format(log=log).encode())
-    for edit in context.changes:
-        marked = {number: each.node for number, each in enumerate(changed) if each.path == edit.path}
-        if marked and (tree := module(b"".join(edit.after))):
-            loading = at_the_top(tree, f"{_MARK} = __import__('runpy').run_path({f'{log}.py'!a})['mark']", edit.after)
-            marks = [before(node, f"{_MARK}({number})", edit.after) for number, node in marked.items()]
-            sandbox.write({edit.path: File(with_insertions(edit.after, [*marks, loading]))})
+    for change in context.changes:
+        marked = {number: each.node for number, each in enumerate(changed) if each.path == change.path}
+        if marked and (tree := module(b"".join(change.after))):
+            loading = at_the_top(tree, f"{_MARK} = __import__('runpy').run_path({f'{log}.py'!a})['mark']", change.after)
+            marks = [before(node, f"{_MARK}({number})", change.after) for number, node in marked.items()]
+            sandbox.write({change.path: File(with_insertions(change.after, [*marks, loading]))})
     results = sandbox.run(files)
     executed = (shell.read(log) or b"").decode(errors="replace").split()
     return [each for number, each in enumerate(changed) if str(number) not in executed], results
 
 
-def _changed(edit: FileChange) -> Iterator[Statement]:
+def _changed_statements(change: FileChange) -> Iterator[Statement]:
     """Simple statements in functions that start a line. One that was only moved or indented is not changed."""
-    added = {index + 1 for hunk in edit.hunks for index in hunk.new}
-    removed = {edit.before[index].strip() for hunk in edit.hunks for index in hunk.old}
-    functions = (node for top in edit.tree for node in ast.walk(top) if isinstance(node, Function))
+    added = {index + 1 for hunk in change.hunks for index in hunk.new}
+    removed = {change.before[index].strip() for hunk in change.hunks for index in hunk.old}
+    functions = (node for top in change.tree for node in ast.walk(top) if isinstance(node, Function))
     inside = {node for function in functions for node in ast.walk(function) if isinstance(node, ast.stmt)}
     for node in sorted(inside, key=lambda node: (node.lineno, node.col_offset)):
         if is_compound(node) or is_docstring(node) or isinstance(node, ast.Pass | ast.Global | ast.Nonlocal):
             continue
         span = range(node.lineno, (node.end_lineno or node.lineno) + 1)
-        is_new = any(line in added and edit.after[line - 1].strip() not in removed for line in span)
-        if is_new and edit.after[node.lineno - 1][: node.col_offset].isspace():
-            yield Statement(edit.path, node)
+        is_new = any(line in added and change.after[line - 1].strip() not in removed for line in span)
+        if is_new and change.after[node.lineno - 1][: node.col_offset].isspace():
+            yield Statement(change.path, node)

@@ -28,13 +28,13 @@ class Focus:
     types: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, edits: Iterable[FileChange]) -> "Focus":
+    def of(cls, changes: Iterable[FileChange]) -> "Focus":
         scopes: dict[Scope, None] = {}
         added: list[ast.AST] = []
-        for edit in edits:
-            scopes |= dict.fromkeys((edit.path, name) for name in _changed_scopes(edit))
-            lines = {index + 1 for hunk in edit.hunks for index in hunk.new}
-            added += [node for node in _code(edit.tree) if getattr(node, "lineno", 0) in lines]
+        for change in changes:
+            scopes |= dict.fromkeys((change.path, name) for name in _changed_scopes(change))
+            lines = {index + 1 for hunk in change.hunks for index in hunk.new}
+            added += [node for node in _code(change.tree) if getattr(node, "lineno", 0) in lines]
         return cls(tuple(sorted(scopes)), _constants(added), _types(added))
 
     @property
@@ -98,30 +98,30 @@ class Focus:
         return list(found)[:_MOST_CALLERS]
 
 
-def _changed_scopes(edit: FileChange) -> Iterator[str]:
+def _changed_scopes(change: FileChange) -> Iterator[str]:
     """The functions whose meaning changed. A changed variable stands for the functions that use it."""
-    before, after = (dict(definitions(statements(b"".join(lines)))) for lines in (edit.before, edit.after))
-    for scope in sorted(edit.scopes):
+    before, after = (dict(definitions(statements(b"".join(lines)))) for lines in (change.before, change.after))
+    for scope in sorted(change.scopes):
         old, new = before.get(scope), after.get(scope)
         if isinstance(old, Function) and isinstance(new, Function):
             if _imports(old) != _imports(new) or logic([old]) != logic([new]):
                 yield scope
         elif isinstance(old or new, Function):
-            if old or not _is_new_helper(scope, edit):
+            if old or not _is_new_helper(scope, change):
                 yield scope
         elif not scope or (old and new):
-            yield from _users(scope, edit, before)
+            yield from _users(scope, change, before)
 
 
-def _is_new_helper(scope: str, edit: FileChange) -> bool:
+def _is_new_helper(scope: str, change: FileChange) -> bool:
     """Such a function acts only through its callers, which changed too. Any other may override an inherited one."""
     owner, _, name = scope.rpartition(".")
-    if name.encode() in b"".join(edit.before):
+    if name.encode() in b"".join(change.before):
         return False
-    return not owner or (not name.endswith("__") and f".{name}(".encode() in b"".join(edit.after))
+    return not owner or (not name.endswith("__") and f".{name}(".encode() in b"".join(change.after))
 
 
-def _users(scope: str, edit: FileChange, before: Mapping[str, Definition]) -> Iterator[str]:
+def _users(scope: str, change: FileChange, before: Mapping[str, Definition]) -> Iterator[str]:
     """For changes outside functions: the few functions that use the changed variables, or else the whole scope."""
 
     def variables(lines: list[bytes]) -> set[str]:
@@ -130,14 +130,14 @@ def _users(scope: str, edit: FileChange, before: Mapping[str, Definition]) -> It
         idle = (Function, ast.ClassDef, ast.Import, ast.ImportFrom)
         return {ast.unparse(node) for node in body if not (isinstance(node, idle) or is_docstring(node))}
 
-    changed = variables(edit.before) ^ variables(edit.after)
+    changed = variables(change.before) ^ variables(change.after)
     names = {found[0] for source in changed if (found := re.match(r"\w+", source))}
     used = re.compile(rf"\b({'|'.join(sorted(names))})\b")
     functions = {name: node for name, node in before.items() if isinstance(node, Function)}
     users = [name for name, node in functions.items() if names and used.search(ast.unparse(node))]
     if users and len(users) <= 4 and not scope:
         yield from users
-    elif changed and (scope or any(name.encode() in b"".join(edit.before) for name in names)):
+    elif changed and (scope or any(name.encode() in b"".join(change.before) for name in names)):
         yield scope
 
 
