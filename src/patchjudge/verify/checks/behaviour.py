@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from patchjudge.records.errors import SandboxError
+from patchjudge.records.errors import PatchJudgeError
 from patchjudge.verify import rebuild
 from patchjudge.verify.checks.context import CheckContext, Skipped
 from patchjudge.verify.checks.probes import probe_set, reproduction
@@ -74,7 +74,7 @@ def _replay(context: CheckContext, task: ProbedTask, sets: Sequence[Sequence[Ent
     by_id = {trace.id: trace for trace in reversed(traces)}
     missing = [entry for entry in sets[0] if entry.probe.id not in by_id]
     if 2 * len(missing) > len(sets[0]) and all(trace.finished for trace in traces):
-        raise SandboxError("the probes run on the base and the reference, but not with the patch")
+        raise PatchJudgeError("the probes run on the base and the reference, but not with the patch")
     return by_id
 
 
