@@ -230,6 +230,18 @@ def test_a_window_smaller_than_stated_is_found_from_the_servers_refusals():
     assert (score.value, calls[-1].omitted, score.usage.calls) == (80, ("docs/notes.md",), 1)
 
 
+def test_a_review_of_a_prompt_that_the_server_cut_silently_does_not_count():
+    def cutting(request):
+        tokens = len(request.text) // 4
+        return verdict(2, tokens=(4096, 20)) if tokens > 4096 else verdict(8, tokens=(tokens, 20))
+
+    shortened, _, calls = judged(cutting, evidence(FIX + patch("docs/notes.md", None, lines(1200))))
+    too_long, *_ = judged(cutting, evidence(FIX + patch("notes.py", None, lines(1200))))
+
+    assert (shortened.value, calls[-1].omitted) == (80, ("docs/notes.md",))
+    assert (too_long.value, too_long.failure.kind) == (None, "context_overflow")
+
+
 def test_cited_lines_must_exist():
     cited = [
         {"path": path, "line": line, "note": note, "severity": "major"}
