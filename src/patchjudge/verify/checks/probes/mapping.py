@@ -54,7 +54,7 @@ def find_reaching(task: ProbedTask, focus: Focus, search: Search) -> list[Reachi
         share = max(search.calls * sizes[_source_of(probe)] // len(others), search.calls // 10)
         batches.append(Batch([probe], [search.calls // 15], share, pool=_source_of(probe)))
     traces = defaultdict(list)
-    for trace in task.run(task.cache.sandbox("reference"), batches, focus=focus):
+    for trace in _run(task, batches, focus):
         traces[trace.id].append(trace)
 
     asserted, classes = {target.observed.id: target.asserted for target in task.targets}, _changed_classes(task, focus)
@@ -65,6 +65,17 @@ def find_reaching(task: ProbedTask, focus: Focus, search: Search) -> list[Reachi
             if reaching := _reaching(probe, trace, classes, asserted.get(probe.id)):
                 by_source[_source_of(probe), probe.origin].append(reaching)
     return list(in_turns(sorted(each, key=lambda found: rounded(found.cost)) for each in by_source.values()))
+
+
+def _run(task: ProbedTask, batches: Sequence[Batch], focus: Focus) -> list[Trace]:
+    """One file that cannot be loaded here stops some runners from running any, and then each file runs alone."""
+    if traces := task.run(task.cache.sandbox("reference"), batches, focus=focus):
+        return traces
+    by_file = defaultdict(list)
+    for batch in batches:
+        by_file[(batch.probes[0].host or task.targets[0].host).path].append(batch)
+    groups = by_file.values() if len(by_file) > 1 else ()
+    return [trace for group in groups for trace in task.run(task.cache.sandbox("reference"), group, focus=focus)]
 
 
 def in_turns(lists: Iterable[Iterable[T]]) -> Iterator[T]:

@@ -114,11 +114,16 @@ def _kept(task: ProbedTask, focus: Focus, size: Budget | Search, prepare: Callab
     def write(folder: Path) -> None:
         (folder / "probes.json").write_text(prepare().model_dump_json(exclude_defaults=True), encoding="utf-8")
 
-    def read() -> ProbeSet:
-        folder = cached(cache_root(cache.settings) / "probes" / key, write)
+    def read() -> ProbeSet | Skipped:
+        try:
+            folder = cached(cache_root(cache.settings) / "probes" / key, write)
+        except Skipped as reason:
+            return reason  # The cause may be mended before the next command, so it is not kept on disk.
         return ProbeSet.model_validate_json((folder / "probes.json").read_bytes())
 
-    return cache.once(key, read)
+    if isinstance(found := cache.once(key, read), Skipped):
+        raise found
+    return found
 
 
 def _by_id(traces: Iterable[Trace]) -> dict[str, Trace]:
