@@ -134,3 +134,11 @@ def test_ids_that_only_a_later_pytest_gives_bring_a_candidate_with_it():
 def test_the_later_matching_override_wins():
     tables = {"acme/*": {"as_of": "2020-01-01"}, "widget-1": {"as_of": "2021-01-01"}, "other": {"python": "host"}}
     assert days(Settings(environments=tables), test_command="pytest") == [date(2021, 1, 1)]
+
+
+def test_python_3_11_is_tried_second_when_the_listed_ids_have_its_form():
+    task = Task(instance_id="t", problem_statement="", created_at=datetime(2023, 2, 1, tzinfo=UTC))
+    new, old = (task.replace(fail_to_pass=(id,)) for id in ("test_a (m.Case.test_a)", "test_a (m.Case)"))
+
+    assert [each.override.python for each in candidates(new, Settings(), date(2023, 2, 1))[:2]] == [None, "3.11"]
+    assert not any(each.override.python for each in candidates(old, Settings(), date(2023, 2, 1)))

@@ -15,6 +15,8 @@ _LATER = (timedelta(0), timedelta(365), timedelta(3 * 365))
 _OWN_INTERPRETER = re.compile(r"(^|[\s;&|(\"'])/\S*/(python[\d.]*|py\.?test|tox)\b")
 # From version 8, pytest tells apart two cases of one name, such as `1`, as `1_0` and `1_1`.
 _NUMBERED_ID = re.compile(r"\d_\d+\]$")
+# From Python 3.11, unittest names a test as `method (module.Class.method)`.
+_ID_WITH_METHOD = re.compile(r"(\w+) \([\w.]+\.\1\)")
 
 
 class EnvironmentCandidate(Record):
@@ -46,6 +48,8 @@ def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> li
     found = [EnvironmentCandidate(day=day, override=override) for day in dict.fromkeys(days)]
     if days[0] and not override.packages and any(map(_NUMBERED_ID.search, task.fail_to_pass + task.pass_to_pass)):
         found.insert(1, EnvironmentCandidate(day=days[0], override=override.replace(packages=("pytest>=8",))))
+    if days[0] and not override.python and any(map(_ID_WITH_METHOD.fullmatch, task.fail_to_pass + task.pass_to_pass)):
+        found.insert(1, EnvironmentCandidate(day=days[0], override=override.replace(python="3.11")))
     return found
 
 
