@@ -66,7 +66,7 @@ def test_every_finding_id_in_the_source_is_registered():
     assert made - set(RULES) == set(), "Register these in rules/other_findings.py."
     # The search sees all the known ones, so it would see a new one that is made in the same way.
     unseen = {rule.id for rule in OTHER_FINDINGS if rule not in MODEL_JUDGE} - made
-    assert unseen <= {"test-dependent"}
+    assert unseen == set()
 
 
 def ids_in_source():

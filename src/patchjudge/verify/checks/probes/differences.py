@@ -195,13 +195,13 @@ def objections(entries: Sequence[Entry], traces: Mapping[str, Trace], bug: Bug) 
     if len(found[Kind.TEST_CANNOT_FAIL]) >= max(2, failures):
         incomplete += found[Kind.TEST_CANNOT_FAIL]
 
-    raised = [Objection("changed-behaviour", Severity.BLOCKER, regressions)]
+    raised = [Objection(rule="changed-behaviour", severity=Severity.BLOCKER, differences=regressions)]
     if vanishes := list(filter(_is_first_run, found[Kind.TEST_FAILS])):
-        raised.append(Objection("test-dependent", Severity.BLOCKER, vanishes))
+        raised.append(Objection(rule="test-dependent", severity=Severity.BLOCKER, differences=vanishes))
     else:
         unvaried = [each for each in unfixed if not each.entry.probe.seed]
-        raised.append(Objection("incomplete-fix", Severity.BLOCKER, incomplete))
-        raised.append(Objection("incomplete-fix", Severity.MAJOR, unvaried))
+        raised.append(Objection(rule="incomplete-fix", severity=Severity.BLOCKER, differences=incomplete))
+        raised.append(Objection(rule="incomplete-fix", severity=Severity.MAJOR, differences=unvaried))
     return [each._replace(differences=sorted(each.differences, key=_clarity)) for each in raised if each.differences]
 
 

@@ -222,9 +222,9 @@ def _run_probe(probe: Json, names: Json) -> Json:
             steps.append({"raises": "SyntaxError", "cost": 0})
             continue
         used.update(code.co_names)
-        before = _containers(code, names)
+        before, inputs = _containers(code, names), _scalars(code, names)
         step = _run_step(code, names, probe["limit"] - cost, seconds, probe["style"])
-        after = _containers(code, names)
+        step["inputs"], after = inputs, _containers(code, names)
         step["leaves"] = {
             name: after[name][1] for name in before.keys() & after.keys() if _altered(before, after, name)
         }
@@ -237,6 +237,17 @@ def _run_probe(probe: Json, names: Json) -> Json:
             break
     plain = sorted(name for name in used if type(names.get(name)) in (str, bytes, list, tuple, dict, set))
     return {"steps": steps, "cost": cost, "plain": plain}
+
+
+def _scalars(code: Any, names: Json) -> Dict[str, str]:
+    """The numbers and short texts that a step names, while seeds are being looked for."""
+    named = {name: names.get(name) for name in code.co_names if PLAN["places"]}
+    sources = {name: repr(value) for name, value in named.items() if type(value) in (int, float, str)}
+    return {
+        name: text
+        for name, text in sources.items()
+        if len(text) <= 200 and _is_literal(named[name]) and "/" not in text
+    }
 
 
 def _containers(code: Any, names: Json) -> Dict[str, Tuple[object, str]]:

@@ -69,6 +69,8 @@ class Observation(Record):
     """A hash of each text file, by name."""
     leaves: dict[str, str] = Field(default_factory=dict)
     """The lists and dicts that it altered, by name."""
+    inputs: dict[str, str] = Field(default_factory=dict)
+    """The source of the numbers and short texts that its variables held."""
     exact: tuple[Literal["repr", "str"], str] | None = None
     """If asked for: a function, and the text that it gives for the last value."""
     site: str = ""

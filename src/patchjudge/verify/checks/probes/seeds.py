@@ -109,16 +109,25 @@ def seeds_in(probe: Probe, trace: Trace, classes: Collection[str]) -> Iterator[S
         later = [each for each in following(steps, index, acts=index in actions) if each in usable]
         kept = [each for each in needed_for(steps, [index, *later], actions) if each in usable]
         looks = [] if later else sorted(names_in(steps[index]).binds - {"*"})[:2]
-        sliced = probe.replace(steps=(*(steps[each] for each in kept), *looks))
+        before, after = ([steps[each] for each in kept if (each < index) is side] for side in (True, False))
+        before += _spelt_out(seen[index].inputs, before)
+        sliced = probe.replace(steps=(*before, *after, *looks))
         cost = sum(seen[each].cost for each in kept if each in seen)
         yield Seed(
             probe=sliced,
-            inputs=kept.index(index) + 1,
+            inputs=len(before) + 1,
             cost=cost + PROBE_COST + FORK_COST * trace.isolated,
             fixtures=trace.fixtures,
             plain=trace.plain,
             indices=tuple(kept),
         )
+
+
+def _spelt_out(inputs: Mapping[str, str], earlier: Sequence[str]) -> list[str]:
+    """Assignments of the values that earlier steps computed or loaded, so that they can be varied like any other."""
+    assignments = {name: f"{name} = {source}" for name, source in inputs.items()}
+    bound = {name for step in earlier if not step.startswith(("import ", "from ")) for name in names_in(step).binds}
+    return [step for name, step in assignments.items() if name in bound and step not in earlier]
 
 
 def _may_act(step: str) -> bool:
