@@ -227,9 +227,13 @@ class BashSandbox(Sandbox):
     def _monitor_limits(self, monitor: LimitMonitor) -> None:
         """Measure until the sandbox closes. That includes the time between commands, when background jobs may run."""
         while not self._finished.wait(monitor.pause) and self._pipes.alive:
-            if self._measure():
-                with suppress(SandboxError):  # The next use of the sandbox is told.
-                    self._enforce_limits()
+            # A running command sees the overrun by itself. Waiting for it here would leave the next one unmeasured.
+            if self._measure() and self._lock.acquire(blocking=False):
+                try:
+                    with suppress(SandboxError):  # The next use of the sandbox is told.
+                        self._enforce_limits()
+                finally:
+                    self._lock.release()
 
     def _measure(self) -> str | None:
         with self._measuring:
