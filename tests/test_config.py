@@ -100,3 +100,8 @@ def test_settings_prompts_and_scorer_files_past_the_limit_are_refused(file):
     for read in (load_settings, lambda: Prompts(file), lambda: load_module(str(scorer))):
         with pytest.raises(InputError, match="limit of 4 MiB"):
             read()
+
+
+def test_a_bare_word_for_a_list_is_told_how_to_write_one():
+    with pytest.raises(InputError, match=r'pass_env, from the options: .* a list, such as \["a", "b"\]'):
+        load_settings(**dict([parse_assignment("pass_env=DB_URL")]))

@@ -18,6 +18,7 @@ from patchjudge.records.settings import Settings
 from patchjudge.util.plugins import read_small
 
 FILE = Path("patchjudge.toml")
+_NOT_A_LIST = 'Input should be a list, such as ["a", "b"]. In a shell, put it in single quotes'
 
 Layers = Mapping[str, Mapping[str, Any]]
 """Values of settings by their origin, as messages name it. A later origin overrides an earlier one."""
@@ -92,7 +93,8 @@ def _explain(error: ValidationError, layers: Layers) -> str:
     name = str(problem["loc"][0])
     origin = next(origin for origin in reversed(list(layers)) if name in layers[origin])
     if name in Settings.model_fields:
-        return f"Setting {'.'.join(map(str, problem['loc']))}, from {origin}: {problem['msg']}."
+        cause = _NOT_A_LIST if problem["type"] == "tuple_type" else problem["msg"]
+        return f"Setting {'.'.join(map(str, problem['loc']))}, from {origin}: {cause}."
     close = difflib.get_close_matches(name, Settings.model_fields, n=1)
     hint = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them."
     return f"There is no setting {name}, named in {origin}. {hint}"
