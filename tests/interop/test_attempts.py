@@ -356,3 +356,9 @@ def test_thirty_published_runs_each_get_their_own_outcomes(shared_data):
     assert len({each.agent for each in attempts}) == 30
     index = json.loads((shared_data / "agents" / "index.json").read_text())
     assert (len(found), found.count(True)) == (7141, sum(run["resolved"] for run in index))
+
+
+@pytest.mark.parametrize("copy", [FIX.rstrip("\n"), f"\n{FIX}\n"], ids=["stripped", "padded"])
+def test_a_copy_with_other_newlines_around_its_patch_counts_once(tmp_path, copy):
+    save(tmp_path, {"all.jsonl": row("a"), "part/preds.jsonl": row("a", patch=copy)})
+    assert [found.agent for found in read_attempts(tmp_path)] == ["a"]

@@ -33,7 +33,7 @@ class Occurrence:
     instance_id: str
     agent: str
     patch: str | None
-    """A hash that is the same for the same patch."""
+    """A hash that is the same for the same patch, whatever newlines a tool left around it."""
     trajectory_hash: str | None
     """A hash of the conversation and the cost, if it has either."""
     resolved: bool | None
@@ -42,8 +42,8 @@ class Occurrence:
     def of(cls, source: Source, position: int, prediction: Prediction, *, clean: bool) -> "Occurrence":
         """`clean` is for tools that save a patch in another way than they submit it."""
         blob, usage = prediction.attempt.patch, prediction.attempt.usage
-        if blob and clean:
-            blob = Blob.of(diff.clean(blob.read()))
+        if blob:
+            blob = Blob.of((diff.clean(blob.read()) if clean else blob.read()).strip(b"\n"))
         patch = blob.sha256 if blob else None
         trajectory_hash = digest(prediction.conversation, usage) if prediction.conversation or usage else None
         return cls(
