@@ -142,3 +142,13 @@ def test_python_3_11_is_tried_second_when_the_listed_ids_have_its_form():
 
     assert [each.override.python for each in candidates(new, Settings(), date(2023, 2, 1))[:2]] == [None, "3.11"]
     assert not any(each.override.python for each in candidates(old, Settings(), date(2023, 2, 1)))
+
+
+def test_an_install_command_is_never_left_out_by_using_this_machines_tools():
+    task = Task(instance_id="widget-1", problem_statement="Fix it.", test_command="pytest")
+    built = Settings(environments={"*": {"install": "make"}})
+    assert all(each.day for each in candidates(task, built, date(2019, 3, 1)))
+    on_host = Settings(environments={"*": {"install": "make", "python": "host"}})
+    for each, settings in ((task, on_host), (task.replace(test_command="/usr/bin/python3 -m pytest"), built)):
+        with pytest.raises(TaskError, match="Move its command to `setup`"):
+            candidates(each, settings, date(2019, 3, 1))

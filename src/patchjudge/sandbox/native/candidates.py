@@ -35,6 +35,11 @@ def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> li
     override, today = override_for(task, settings), date.today()
     days: list[date | None]
     if override.python == "host" or (not override.python and _OWN_INTERPRETER.search(task.test_command or "")):
+        if override.install:
+            raise TaskError(
+                f"{task.instance_id}: the `install` setting cannot be used with this machine's own Python, which "
+                '`python = "host"` or a path in the test command asks for. Move its command to `setup`'
+            )
         days = [None]
     elif override.as_of:
         days = [override.as_of]
@@ -43,7 +48,7 @@ def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> li
         days = [min(max(task.created_at.date(), committed) + later, today) for later in _LATER]
     else:
         days = [today, min(committed, today)]
-    if not (task.eval_script or override.python or override.packages or override.as_of):
+    if not (task.eval_script or override.python or override.packages or override.install or override.as_of):
         days.append(None)
     found = [EnvironmentCandidate(day=day, override=override) for day in dict.fromkeys(days)]
     if days[0] and not override.packages and any(map(_NUMBERED_ID.search, task.fail_to_pass + task.pass_to_pass)):
