@@ -101,3 +101,12 @@ def test_a_task_that_gives_its_hash_keeps_its_key():
         digest(Task(instance_id="t", problem_statement="p", repo="a/b", base_commit="1" * 40))
         == "67bec12aac04774615c434e99e26f655"
     )
+
+
+@pytest.mark.parametrize("name", ["", "latest"])
+def test_mending_a_run_that_lost_its_tasks_keeps_their_commits(task, repo, tmp_path, name):
+    named = task.replace(base_commit=name)
+    grade(named, tmp_path / "run", tests=False)
+    move_on(repo)
+    (tmp_path / "run/tasks.jsonl").write_bytes(b"")
+    assert grade(named, tmp_path / "run", tests=False).task.base_commit == task.base_commit

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from patchjudge.checkout.repository import CheckoutError
 from patchjudge.pipeline.backlog import Backlog, Stage
+from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError, SandboxError, TaskError
 from patchjudge.records.run import Planned
 from patchjudge.records.settings import Settings
@@ -14,6 +15,8 @@ from patchjudge.sandbox import clones
 from patchjudge.sandbox.choice import uses_official_image
 from patchjudge.store import Run
 from patchjudge.store.writer import Writer
+
+_MAX_COMMITS_SEARCHED = 1000
 
 
 class BaseResolver:
@@ -25,6 +28,7 @@ class BaseResolver:
     def __init__(self, run: Run, settings: Settings, *, required: bool) -> None:
         self._run, self._settings, self._required = run, settings, required
         self._saved = {id.instance_id: planned.task for id, planned in run.planned.items()}
+        self._lost = run.lost_tasks
         self._fetched: set[str] = set()
 
     def resolve(self, task: Task) -> Task:
@@ -45,6 +49,8 @@ class BaseResolver:
                 return task
             if self._required and uses_official_image(task, self._settings):
                 return task
+            if local and (lost := self._as_before_damage(task)):
+                return lost
             return task.replace(base_commit=self._commit_of(task, bool(saved and local)), base_name=task.base_commit)
         except (TaskError, CheckoutError):
             return task
@@ -60,6 +66,17 @@ class BaseResolver:
             except (TaskError, CheckoutError):
                 pass
         return clones.locate(task, self._settings, self._fetched)[1]
+
+    def _as_before_damage(self, task: Task) -> Task | None:
+        """The task that the run has lost. The plan still has its key, which only the right commit gives."""
+        if task.instance_id not in self._lost:
+            return None
+        for commit in clones.latest_commits(Path(task.repo), _MAX_COMMITS_SEARCHED):
+            pinned = task.replace(base_commit=commit, base_name=task.base_commit)
+            if digest(pinned) == self._lost[task.instance_id]:
+                self._warn_if_moved(task, commit)
+                return pinned
+        return None
 
     def _warn_if_moved(self, task: Task, commit: str) -> None:
         try:

@@ -95,6 +95,11 @@ def subfolder(repo: Path) -> str:
     return _git(repo, "rev-parse", "--show-prefix").removesuffix("\n").removesuffix("/")
 
 
+def latest_commits(repo: Path, count: int) -> list[str]:
+    """The newest commits of a local `repo`, including those that a branch has since dropped."""
+    return _git(repo, "rev-list", "--all", "--reflog", f"--max-count={count}").split()
+
+
 def _copy_of_commit(task: Task, settings: EnvironmentSettings) -> Path:
     commits, commit = cache_root(settings) / "commits", task.base_commit
     if not FULL_HASH.fullmatch(commit):

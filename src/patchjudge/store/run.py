@@ -90,6 +90,11 @@ class Run:
         return max(self._inventory.attempts, len(known)) - len(self.planned)
 
     @property
+    def lost_tasks(self) -> dict[str, str]:
+        """The keys of the tasks whose attempts damage has taken out of the plan, by instance id."""
+        return {id.instance_id: planned.task for id, planned in self._listed.items() if id not in self.planned}
+
+    @property
     def settings(self) -> Settings:
         return self.launches[-1].settings
 
