@@ -22,8 +22,7 @@ _MOST_FOR_THE_BASE, _MOST_TO_CONFIRM = 60, 3
 
 def check(context: CheckContext) -> str:
     task = _probed_task(context)
-    own = Focus.of(context.changes)
-    shared, aimed = probe_set.for_the_task(task), probe_set.for_a_patch(task, own)
+    shared, aimed = probe_set.for_the_task(task), probe_set.for_a_patch(task, Focus.of(context.changes))
     entries = list({entry.probe.id: entry for entry in (*aimed.entries, *shared.entries)}.values())
 
     traces = _replay(context, task, [shared.entries, aimed.entries])
@@ -32,7 +31,7 @@ def check(context: CheckContext) -> str:
 
     unvaried = [each.probe.host for each in differing if each.stable and not each.probe.seed]
     context.suspect_files += dict.fromkeys(host.path for host in unvaried if host)
-    context.probed = not (context.other_changes or own.is_outside_functions(context.changes))
+    context.probed = not context.other_changes
 
     for objection, found in _confirmed(context, task, objections(entries, traces, Bug(shared.entries, task.issue))):
         path, line = _place(context, task)

@@ -1,6 +1,7 @@
 """Tests beyond the task's own that pass on the base and on the reference, and twice fail with the patch."""
 
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 
 from patchjudge.code.paths import Role, role
 from patchjudge.records.finding import Severity
@@ -77,7 +78,9 @@ def _choose(context: CheckContext) -> tuple[list[str], str]:
     # A patch that rewrites a test may have had to.
     wanted = [file for file in (*context.suspect_files, *context.test_changes) if file in uncovered]
     if not context.probed:
-        wanted += [file for file in other_files(context) if not checks_style(file)]
+        likeliest = [file for file in other_files(context) if not checks_style(file)][:QUICK_FILES]
+        sizes = accumulate(len(cache.sources[file]) for file in likeliest)
+        wanted += likeliest[: max(1, sum(size <= SMALL_SUITE for size in sizes))]
     files = list(dict.fromkeys(wanted))[:QUICK_FILES]
     probed = "the probes ran the nearby tests that reach the change; " if context.probed else ""
     return files, f"{probed}ran {len(files)} of {len(uncovered)} other test files whole"

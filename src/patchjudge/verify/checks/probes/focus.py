@@ -47,11 +47,6 @@ class Focus:
     def paths(self) -> list[str]:
         return list(dict.fromkeys(path for path, _ in self.scopes))
 
-    def is_outside_functions(self, changes: Iterable[FileChange]) -> bool:
-        """Whether a test could see the change without entering any changed code, as it can a constant."""
-        known = {change.path: dict(definitions([*change.old_tree, *change.tree])) for change in changes}
-        return any(not isinstance(known[path].get(scope), Function) for path, scope in self.scopes)
-
     def places(self, sources: Mapping[str, str]) -> list[Place]:
         """One for each scope. A scope that `sources` lacks stands for its class, or else for its file."""
         found = []
