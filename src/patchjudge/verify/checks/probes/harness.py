@@ -27,6 +27,7 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any, Dict, Iterator, List, Set, Tuple
 
 Json = Dict[str, Any]
@@ -411,7 +412,7 @@ def _show(value: Any, depth: int = 0) -> str:
         return f"{value:.10g}"
     if _is_literal(value):
         return repr(value)
-    if callable(value) and hasattr(value, "__qualname__"):
+    if issubclass(kind, (type, FunctionType, MethodType, BuiltinFunctionType)):
         return f"<{value.__name__}>"
     if kind.__repr__ is object.__repr__ or hasattr(kind, "__next__"):
         return f"<{kind.__name__} object>"

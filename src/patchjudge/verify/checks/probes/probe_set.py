@@ -26,7 +26,7 @@ from patchjudge.verify.checks.probes.statements import names_in
 from patchjudge.verify.checks.probes.task import ProbedTask
 from patchjudge.verify.checks.probes.vocabulary import Value, Vocabulary, slots_in
 
-VERSION = "1"
+VERSION = "2"
 """Raise it when the same task would get other probes, or they would record something else."""
 
 
