@@ -13,9 +13,9 @@ ISSUE = "`add(2, 3)` returns -1 instead of 5."
 TASK = Task(instance_id="t", problem_statement=ISSUE, reference=FIX)
 
 
-def passed(*checks, fixed=1, **options):
+def passed(*checks, fixed=1, **task):
     seen = Verification(outcome=Outcome.PASSED, fail_to_pass=Tally(passed=fixed), checks=checks)
-    return Evidence(TASK, FIX.encode(), seen, **options)
+    return Evidence(TASK.replace(**task), FIX.encode(), seen)
 
 
 @pytest.mark.parametrize(("outcome", "expected"), [(None, "unverified"), (True, "merge"), (False, "rework")])
@@ -41,7 +41,7 @@ def test_only_a_check_that_could_send_it_back_and_was_cut_short_withholds_the_ve
 
 
 def test_a_pass_that_fixed_no_test_is_enough_for_a_review_and_not_for_a_task():
-    task, review = score_batch([passed(fixed=0), passed(fixed=0, must_show_fix=False)])
+    task, review = score_batch([passed(fixed=0), passed(fixed=0, pull_request=True)])
     assert (task.verdict, review.verdict) == ("unverified", "merge")
     assert "shows only that nothing broke" in review.summary()
 

@@ -41,7 +41,9 @@ def judge_change(
 
     That is a revision, for all since the branch left it, uncommitted work included; or `A..B` or `A^!`, for commits
     alone. Untracked files among `ignoring` are not part of the work. Tests run when the task has a `test_command`.
+    The change is a pull request, unless the task has a reference that says what it should have been.
     """
+    task = task.replace(pull_request=task.reference is None)
     judge = PatchJudge(settings)
     with ExitStack() as stack:
         if task.repo:
@@ -104,7 +106,7 @@ def _score(judge: PatchJudge, result: Result, patch: bytes) -> Score:
         raise InputError(failure.message)
     if reason := unscorable_reason(result):
         return Score.unscored(judge.name, reason, failure)
-    return judge.score(Evidence(result.task, patch, result.verification, must_show_fix=False))
+    return judge.score(Evidence(result.task, patch, result.verification))
 
 
 def _find_change(

@@ -17,8 +17,6 @@ class Evidence:
     task: Task
     patch: bytes
     verification: Verification | None = None
-    must_show_fix: bool = True
-    """A task's patch must make a test pass. A change under review may be a refactoring, and need only break none."""
 
     @property
     def outcome(self) -> Outcome:
@@ -28,7 +26,10 @@ class Evidence:
     def verified(self) -> bool:
         """Whether its tests passed, and every check that could have made the verdict `rework` ran to its end."""
         seen = self.verification
-        if seen is None or seen.outcome is not Outcome.PASSED or (self.must_show_fix and only_nothing_broke(seen)):
+        if seen is None or seen.outcome is not Outcome.PASSED:
+            return False
+        # A task's patch must make a test pass. A pull request may be a refactoring, and need only break none.
+        if only_nothing_broke(seen) and not self.task.pull_request:
             return False
         return not any(check.name in CAN_SEND_BACK and check.state in CUT_SHORT for check in seen.checks)
 

@@ -39,6 +39,12 @@ class Task(Record):
     # A user's own task has this in their place, with or without an image.
     test_command: str | None = None
 
+    pull_request: bool = False
+    """The patch is a change under review, and `problem_statement` is its own description.
+
+    It may be of any `ChangeKind`. Otherwise the patch is an attempt at an issue, and must fix it.
+    """
+
     @property
     def base_as_given(self) -> str:
         return self.base_commit if self.base_name is None else self.base_name
@@ -50,5 +56,6 @@ class Task(Record):
     @model_serializer(mode="wrap")
     def _without_unused_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
         """Results are keyed on a task's hash, which must not depend on fields that it does not use."""
-        unused = [name for name, default in (("folder", ""), ("base_name", None)) if getattr(self, name) == default]
+        defaults = {"folder": "", "base_name": None, "pull_request": False}
+        unused = [name for name, default in defaults.items() if getattr(self, name) == default]
         return {name: value for name, value in serialize(self).items() if name not in unused}

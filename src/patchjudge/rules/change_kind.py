@@ -1,0 +1,168 @@
+"""The kind of a pull request, such as a fix or a refactoring, which decides what a reviewer asks of it.
+
+The diff says whether shipped code changes. Only the description can say why it does.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+
+from patchjudge import diff
+from patchjudge.code import change as changes
+from patchjudge.code.change import FileChange
+from patchjudge.code.paths import Role
+from patchjudge.code.patterns import any_of
+from patchjudge.records.verification import TouchedFile
+from patchjudge.rules.effect import real_edits
+
+
+class ChangeKind(StrEnum):
+    """What a pull request is for."""
+
+    FIX = "fix"
+    FEATURE = "feature"
+    REFACTORING = "refactoring"
+    """The description says, or the diff shows, that behaviour stays the same."""
+    OTHER = "other"
+    """Shipped code changes, and the description says neither that behaviour changes nor that it stays."""
+    TESTS = "tests"
+    DOCS = "docs"
+    """Documents, docstrings and comments."""
+    DEPENDENCIES = "dependencies"
+    SETTINGS = "settings"
+    """The build, CI and tools' settings."""
+
+
+def kind_of_change(patch: bytes, description: str, files: Iterable[TouchedFile] = ()) -> ChangeKind:
+    """The kind of a patch. With its whole `files`, an edit inside a long docstring is surely told from code."""
+    touched = {file.path: file for file in files}
+    return kind_of([changes.read(file, touched.get(file.path)) for file in diff.parse(patch).files], description)
+
+
+def kind_of(changed: Sequence[FileChange], description: str) -> ChangeKind:
+    """The same for a patch that has been read."""
+    claim = claimed_kind(description)
+    present = {kind for change in changed if (kind := _kind_of_file(change))}
+    if ChangeKind.OTHER not in present:
+        return claim if claim in present else next((kind for kind in _WITHOUT_CODE if kind in present), ChangeKind.DOCS)
+    if claim in (ChangeKind.FIX, ChangeKind.FEATURE, ChangeKind.REFACTORING):
+        return claim
+    return claim if claim is ChangeKind.DEPENDENCIES and claim in present else ChangeKind.OTHER
+
+
+# --- What the diff shows ---
+
+_WITHOUT_CODE = (ChangeKind.TESTS, ChangeKind.DEPENDENCIES, ChangeKind.REFACTORING, ChangeKind.SETTINGS)
+"""The kinds that change no shipped code, by how much they ask of a reviewer."""
+_LISTS_DEPENDENCIES = re.compile(
+    r"(?i)\.lock$|(^|/)(requirements/[^/]*|[\w.-]*(requirements|constraints)[\w.-]*\.(txt|in)|pipfile|gemfile"
+    r"|package-lock\.json|pnpm-lock\.yaml|go\.(mod|sum))$"
+)
+_MANIFESTS = ("pyproject.toml", "setup.cfg", "setup.py", "package.json", "Cargo.toml")
+_REQUIREMENT = re.compile(r"""[\w\]] ?(>=|<=|==|~=|!=|<|>) ?\d|^\s*"?(?!version\b)[\w@/.-]+"? ?[:=] ?"[\^~]?\d+\.""")
+
+
+def _kind_of_file(change: FileChange) -> ChangeKind | None:
+    """What one file's change is alone: `OTHER` if it edits shipped code, and None for litter."""
+    if _LISTS_DEPENDENCIES.search(change.path) or _edits_requirement(change):
+        return ChangeKind.DEPENDENCIES
+    match change.role:
+        case Role.SCRATCH:
+            return None
+        case Role.DOCS:
+            return ChangeKind.DOCS
+        case Role.CONFIG:
+            return ChangeKind.SETTINGS
+    if edits_code(change):
+        return ChangeKind.TESTS if change.role is Role.TEST else ChangeKind.OTHER
+    documents = any(line.comment or line.doc for line in (*change.added.fresh, *change.removed.fresh))
+    return ChangeKind.DOCS if documents else ChangeKind.REFACTORING
+
+
+def edits_code(change: FileChange) -> bool:
+    """Whether more changes in a file than its comments, docstrings and layout."""
+    file = change.diff
+    return file.binary or file.old_path != file.new_path or any(real_edits(change))
+
+
+def _edits_requirement(change: FileChange) -> bool:
+    lines = (text for side in (change.added, change.removed) for _, text in side.written())
+    return change.path.endswith(_MANIFESTS) and any(_REQUIREMENT.search(text[:200]) for text in lines)
+
+
+# --- What the description claims ---
+
+_LABELS = {
+    ChangeKind.FIX: "fix fixes bug bugfix hotfix",
+    ChangeKind.FEATURE: "feat feature enh",
+    ChangeKind.REFACTORING: "refactor refactoring ref style sty cleanup cln perf typ typing types lint",
+    ChangeKind.TESTS: "test tests tst testing",
+    ChangeKind.DOCS: "doc docs documentation readme changelog",
+    ChangeKind.DEPENDENCIES: "deps dep dependencies",
+    ChangeKind.SETTINGS: "ci build bld",
+}
+_KIND_BY_LABEL = {label: kind for kind, labels in _LABELS.items() for label in labels.split()}
+_LABEL = re.compile(r"\[([^\]]{1,40})\]:? *|([\w./, -]{1,40}?)(?:\(([^)]{0,40})\))?!?: +")
+"""A prefix such as `fix(parser):`, `[docs]` or `net/http:`."""
+_SOON = r"( \S+){0,3}? "
+_ENDS = r"( (for|in|of|on|to|that)\b|\W*$)"
+_WORDINGS = {
+    ChangeKind.DOCS: any_of(rf"""
+        (document|docs?|reword|clarify|mention|explain)\b
+        \S+{_SOON}(typos?|spelling|grammar|wording|readme|changelog|documentation)\b
+        (add|update|improve|fix|correct|remove)\w* (\w+ )?(docs?|docstrings?|comments?|examples?|links?){_ENDS}
+    """),
+    ChangeKind.TESTS: any_of(rf"""
+        (add|write|update|improve|fix|remove|skip|port)\w*{_SOON}(tests?|test cases?|coverage){_ENDS}
+        (test|deflake)\b|\S+ flaky\b
+    """),
+    ChangeKind.DEPENDENCIES: any_of(rf"""
+        (bump|upgrade|pin|unpin)\w* (?!(the )?version|to\b)
+        updat\w*{_SOON}(dependenc\w+|deps|requirements|lock ?files?)\b
+    """),
+    ChangeKind.REFACTORING: any_of(rf"""
+        (refactor|simplif|renam|extract|inlin|reformat|tid[yi]|clean ?up|reorgani[sz]|restructur|deduplicat|moderni[sz])
+        (speed up|optimi[sz])
+        (remov|delet|drop)\w*{_SOON}(unused|dead|redundant|unnecessary|duplicated?)\b
+        (add|fix|improve|update)\w*{_SOON}(typing|type (hints?|annotations?)|annotations|lint\w*|mypy|formatting)\W*$
+        .*\b(no (functional|behaviou?r(al)?) changes?|no changes? (in|of|to) behaviou?r|without changing behaviou?r)\b
+    """),
+    ChangeKind.FIX: any_of(r"""
+        (fix|bugfix|correct|repair|resolv|prevent|avoid|handl|guard|stop)(e?[sd]?|ing)\b
+        (do not|don't|never|no longer) (crash|fail|raise|panic|throw|hang|leak|lose)
+        (?!add|allow|support|implement).*\b(bug|crash\w*|regression|panics?|off.by.one|wrong(ly)?|incorrect(ly)?|fix(es)?)\b
+    """),
+    ChangeKind.FEATURE: any_of(r"""
+        (add|implement|support|introduc|allow|enabl|expos|provid|accept)(e?[sd]?|ing)\b|new\b
+    """),
+}
+_NOT_SAID = re.compile(r"<!--.*?(-->|\Z)|```.*?(```|\Z)|^[ \t]*[-*] \[ \][^\n]*", re.DOTALL | re.MULTILINE)
+"""What a template leaves in a description, and quoted code."""
+_HEADLINE = re.compile(r"(?:\A|\n[ \t]*\n|\n(?=[-*] ))[-*# \t]*+(?:\[x\] )?([^\n]+)")
+_LONGEST_DESCRIPTION = 20_000
+_LONGEST_HEADLINE = 200
+
+
+def claimed_kind(description: str) -> ChangeKind | None:
+    """What the title says that a change is. A later paragraph, such as another commit's message, can add to it."""
+    title, *others = [_claim(line) for line in headlines(description)] or [None]
+    later = next((claim for claim in others if claim in (ChangeKind.FIX, ChangeKind.FEATURE)), None)
+    if title is ChangeKind.REFACTORING and later:
+        return None
+    return title or later
+
+
+def headlines(description: str) -> list[str]:
+    """The first line of each paragraph and list item, in lower case. The first of them is the title."""
+    text = _NOT_SAID.sub("", description[:_LONGEST_DESCRIPTION].replace("\r\n", "\n")).strip().lower()
+    return [line.strip()[:_LONGEST_HEADLINE] for line in _HEADLINE.findall(text)]
+
+
+def _claim(headline: str) -> ChangeKind | None:
+    if label := _LABEL.match(headline):
+        # In `fix(docs):` and `chore(deps):`, the scope says more than the type.
+        kind, scope = (_KIND_BY_LABEL.get(name or "") for name in (label[1] or label[2], label[3]))
+        if scope or kind:
+            return scope or kind
+        headline = headline[label.end() :]
+    return next((kind for kind, wording in _WORDINGS.items() if wording.match(headline)), None)
