@@ -6,12 +6,13 @@ The next move follows from the saved messages alone, so resuming after a kill is
 import re
 import threading
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from patchjudge import llm
-from patchjudge.agents.session import Agent, LimitReached, Session, shorten
+from patchjudge.agents.session import Agent, Conversation, LimitReached, Session, shorten
 from patchjudge.llm.wire import document
 from patchjudge.records.errors import Halted, InputError
 from patchjudge.records.model import Message, ToolCall, Usage
@@ -39,6 +40,10 @@ _EXIT_REASONS = {Limit.STEPS: "step_limit", Limit.TOKENS: "token_limit", Limit.C
 _PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
 
 
+Execute = Callable[[str], str]
+"""Runs a command that the model gave, and returns what the model is told of it."""
+
+
 class Action(NamedTuple):
     """One thing that a model's reply asks for: a command to run, the end of the attempt, or both."""
 
@@ -49,10 +54,15 @@ class Action(NamedTuple):
 
 
 class Prompts:
-    """The texts of prompts.toml, with any that the user's file replaces."""
+    """The texts of prompts.toml, with any that the user's file replaces.
 
-    def __init__(self, replacements: Path | None = None) -> None:
-        self._texts = tomllib.loads(Path(__file__).with_name("prompts.toml").read_text(encoding="utf-8"))
+    `role` is PatchJudge's own file for another use of the loop. It may add texts and placeholders.
+    """
+
+    def __init__(self, replacements: Path | None = None, *, role: Path | None = None) -> None:
+        self._texts: dict[str, str] = {}
+        for path in filter(None, (Path(__file__).with_name("prompts.toml"), role)):
+            self._texts |= tomllib.loads(path.read_text(encoding="utf-8"))
         if replacements:
             self._replace(replacements)
 
@@ -142,16 +152,28 @@ class RunLimits:
 
 
 class BuiltinAgent(Agent):
-    """`--model`: a model with one tool, bash. It gives commands as tool calls, or as fenced blocks of text."""
+    """`--model`: a model with one tool, bash. It gives commands as tool calls, or as fenced blocks of text.
 
-    def __init__(self, model: str, settings: AgentSettings, earlier: Spent, stop: threading.Event | None) -> None:
+    With other `prompts`, and perhaps another `client`, `converse` sets a model to other work than a patch.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        settings: AgentSettings,
+        earlier: Spent,
+        stop: threading.Event | None,
+        *,
+        prompts: Prompts | None = None,
+        client: llm.Client | None = None,
+    ) -> None:
         self.name = model
         self._settings = settings
-        self._prompts = Prompts(settings.agent_prompts)
+        self._prompts = prompts or Prompts(settings.agent_prompts)
         self._limits = RunLimits(settings, earlier)
         paid = with_prices(earlier.usage, settings)
         budget = llm.Budget(settings.run_max_cost, settings.run_max_tokens, paid, name="run_max_cost or run_max_tokens")
-        self._client = llm.Client(model, settings.model_url, settings, budget=budget, stop=stop)
+        self._client = client or llm.Client(model, settings.model_url, settings, budget=budget, stop=stop)
         self._tools = [llm.Tool("bash", self._prompts("tool"), _BASH_PARAMETERS)]
         self._systems = {
             text: self._prompts("system", form=self._prompts("text_form" if text else "native_form"))
@@ -164,14 +186,28 @@ class BuiltinAgent(Agent):
         self._client.check()
 
     def run(self, session: Session) -> str:
-        window, saved = ContextWindow(self._prompts), len(session.messages)
         task = self._prompts("task", issue=session.issue, workdir=session.workdir)
+        return self.converse(session, task, partial(self.execute, session))
+
+    def execute(self, session: Session, command: str) -> str:
+        """Run the command in the session's sandbox, and return what the model is told of it."""
+        room = self._settings.output_characters
+        done = session.run(command, timeout=self._settings.command_timeout, max_output=16 * room)
+        output = session.excerpt(done, room)
+        return self._prompts("timed_out" if done.timed_out else "output", status=done.exit_code, output=output)
+
+    def converse(self, session: Conversation, task: str, execute: Execute) -> str:
+        """Ask the model and run its commands until it stops, and return the exit reason. It may raise LimitReached.
+
+        To answer the model's last word, record a user's message and call this again.
+        """
+        window, saved = ContextWindow(self._prompts), len(session.messages)
         opening = [Message(role="system", content=self._systems[self._no_tools]), Message(role="user", content=task)]
         for message in opening[saved:]:
             session.record(message)
         while True:
             replies = [index for index, message in enumerate(session.messages) if message.role == "assistant"]
-            if replies and self._act(session, replies[-1], replayed=replies[-1] < saved):
+            if replies and self._act(session, replies[-1], execute, replayed=replies[-1] < saved):
                 return "finished"
             if len(replies) >= MOST_BAD_REPLIES and all(
                 self._is_bad(session, session.messages[index]) for index in replies[-MOST_BAD_REPLIES:]
@@ -179,7 +215,7 @@ class BuiltinAgent(Agent):
                 return "bad_replies"
             self._ask(session, window)
 
-    def _ask(self, session: Session, window: ContextWindow) -> None:
+    def _ask(self, session: Conversation, window: ContextWindow) -> None:
         check_attempt_limits(session, self._settings)
         self._no_price |= with_prices(session.usage, self._settings).cost is None
         if self._settings.max_cost and self._no_price:
@@ -201,7 +237,7 @@ class BuiltinAgent(Agent):
             session.record(message, waited=reply.waited)
             self._limits.add(seconds=session.messages[-1].seconds)
 
-    def _recover(self, session: Session, window: ContextWindow, error: llm.CallFailed) -> None:
+    def _recover(self, session: Conversation, window: ContextWindow, error: llm.CallFailed) -> None:
         if error.usage.calls:
             # It was billed, so it must be in the record whatever happens next.
             session.record(Message(role="assistant", content=f"[{error}]{CUT_OFF}", usage=error.usage))
@@ -214,16 +250,16 @@ class BuiltinAgent(Agent):
         elif not window.shrink(session.messages):
             raise LimitReached("context_limit")
 
-    def _choose_form(self, session: Session) -> bool:
+    def _choose_form(self, session: Conversation) -> bool:
         """True for the text form. A change of form is a new system message, which takes the place of the old."""
         if self._no_tools and not self._in_text_form(session):
             session.record(Message(role="system", content=self._systems[True]))
         return self._in_text_form(session)
 
-    def _in_text_form(self, session: Session) -> bool:
+    def _in_text_form(self, session: Conversation) -> bool:
         return any(message.role == "system" and message.content == self._systems[True] for message in session.messages)
 
-    def _act(self, session: Session, index: int, *, replayed: bool) -> bool:
+    def _act(self, session: Conversation, index: int, execute: Execute, *, replayed: bool) -> bool:
         """Do what is left of the reply at `index`. True if it ends the attempt."""
         reply = session.messages[index]
         answered = sum(message.role != "system" for message in session.messages[index + 1 :])
@@ -232,39 +268,37 @@ class BuiltinAgent(Agent):
             if not answered:
                 session.record(Message(role="user", content=self._prompts("cut_off")))
             return False
+        if answered > len(actions):
+            return False  # The caller has answered what was to be the last word.
         # A model that writes several blocks has imagined the output of the first.
         extra = not reply.tool_calls and len(actions) > 1
         actions = actions[:1] if extra else actions
         if replayed and (actions[answered:] or not actions):
             session.replay(reply)
         for action in actions[answered:]:
-            self._perform(session, action, f"\n\n{self._prompts('extra_blocks')}" if extra else "")
+            self._perform(session, action, execute, f"\n\n{self._prompts('extra_blocks')}" if extra else "")
         return not actions or any(action.ends for action in actions)
 
-    def _actions(self, session: Session, reply: Message) -> list[Action]:
+    def _actions(self, session: Conversation, reply: Message) -> list[Action]:
         if reply.tool_calls or self._settings.tool_calls == "native":
             return tool_actions(reply)
         # Some servers ignore tools without a word. But once a model has called one, a block is only an example.
         has_called = not self._no_tools and any(message.tool_calls for message in session.messages)
         return [] if has_called else fenced_actions(reply)
 
-    def _is_bad(self, session: Session, reply: Message) -> bool:
+    def _is_bad(self, session: Conversation, reply: Message) -> bool:
         return all(action.command is None for action in self._actions(session, reply))
 
-    def _perform(self, session: Session, action: Action, remark: str) -> None:
+    def _perform(self, session: Conversation, action: Action, execute: Execute, remark: str) -> None:
         answer = Message(role="tool" if action.call_id else "user", content="", tool_call_id=action.call_id)
         if action.command is None:
             session.record(answer.replace(content="" if action.ends else self._prompts("bad_call")))
             return
-        room = self._settings.output_characters
-        done = session.run(action.command, timeout=self._settings.command_timeout, max_output=16 * room)
-        output = session.excerpt(done, room)
-        content = self._prompts("timed_out" if done.timed_out else "output", status=done.exit_code, output=output)
-        session.finish_step(action.command, answer.replace(content=content + remark))
+        session.finish_step(action.command, answer.replace(content=execute(action.command) + remark))
         self._limits.add(seconds=session.messages[-1].seconds)
 
 
-def check_attempt_limits(session: Session, settings: AgentSettings) -> None:
+def check_attempt_limits(session: Conversation, settings: AgentSettings) -> None:
     """End the attempt if it has reached a limit. That is its result, whereas a run's limit leaves it pending."""
     session.check()
     if limit := Limits.of_attempt(settings).reached(Spent(with_prices(session.usage, settings))):

@@ -13,6 +13,7 @@ from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message
 from patchjudge.records.shell import Completed
 from patchjudge.util.limits import Spent
+from patchjudge.util.redact import Secrets
 
 _POLL = 0.1
 
@@ -44,7 +45,61 @@ class Problem(NamedTuple):
     issue: str
 
 
-class Session:
+class Conversation:
+    """The messages to and from a model, each saved as it comes, with their cost and their time."""
+
+    def __init__(
+        self, conversation: Log[Message], secrets: Secrets, *, max_seconds: float, stop: threading.Event
+    ) -> None:
+        self.messages = [message for message in conversation if not message.replayed]
+        """The conversation, with the messages of earlier tries."""
+        spent = Spent.on(self.messages)
+        self.usage, self._seconds = spent.usage, spent.seconds
+        self._conversation, self._secrets = conversation, secrets
+        self._max_seconds, self._stop = max_seconds, stop
+        self._since = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        """How long the agent has worked, over all tries."""
+        return self._seconds + time.monotonic() - self._since
+
+    def check(self) -> None:
+        """Raise if the agent must not go on."""
+        self._check_stop()
+        if self.seconds >= self._max_seconds:
+            raise LimitReached("time_limit")
+
+    def excerpt(self, done: Completed, characters: int) -> str:
+        """The start and the end of a command's output. Secrets go first, so that no cut leaves half of one."""
+        text = self._secrets.hide(done.output.decode(errors="replace"))
+        return shorten(text, characters, done.omitted)
+
+    def record(self, message: Message, *, waited: float = 0.0) -> None:
+        """Save a message. The time since the last one is the agent's, except what it `waited` for others."""
+        message = message.replace(seconds=max(time.monotonic() - self._since - waited, 0.0), time=now())
+        hide = self._secrets.hide
+        calls = tuple(call.replace(arguments=hide(call.arguments)) for call in message.tool_calls)
+        self._conversation.append(message.replace(content=hide(message.content), tool_calls=calls))
+        self.messages.append(message)
+        self.usage = self.usage + message.usage if message.usage else self.usage
+        self._seconds += message.seconds
+        self._since = time.monotonic()
+
+    def replay(self, reply: Message) -> None:
+        """Note that a reply of an earlier try is acted on again."""
+        self._conversation.append(reply.replace(replayed=True, usage=None, seconds=0.0))
+
+    def finish_step(self, command: str, output: Message) -> None:
+        """Save the command's output. A later try goes on from here."""
+        self.record(output)
+
+    def _check_stop(self) -> None:
+        if self._stop.is_set():
+            raise Halted("The run was stopped.")
+
+
+class Session(Conversation):
     """All that an agent is given: the issue, the conversation so far, and a `Shell` in the repository."""
 
     def __init__(
@@ -57,27 +112,11 @@ class Session:
         max_seconds: float,
         stop: threading.Event,
     ) -> None:
+        super().__init__(conversation, shell.secrets, max_seconds=max_seconds, stop=stop)
         self.instance_id, self.issue = problem
         self.workdir, self.scratch = shell.sandbox.workdir, shell.sandbox.scratch
-        self.messages = [message for message in conversation if not message.replayed]
-        """The conversation, with the messages of earlier tries."""
-        spent = Spent.on(self.messages)
-        self.usage, self._seconds = spent.usage, spent.seconds
-        self._shell, self._checkpointer, self._conversation = shell, checkpointer, conversation
-        self._max_seconds, self._stop = max_seconds, stop
-        self._since = time.monotonic()
+        self._shell, self._checkpointer = shell, checkpointer
         self._running = False
-
-    @property
-    def seconds(self) -> float:
-        """How long the agent has worked, over all tries."""
-        return self._seconds + time.monotonic() - self._since
-
-    def check(self) -> None:
-        """Raise if the agent must not go on."""
-        self._check_stop()
-        if self.seconds >= self._max_seconds:
-            raise LimitReached("time_limit")
 
     def run(
         self, command: str, *, timeout: float = 600, env: Mapping[str, str] | None = None, max_output: int | None = None
@@ -98,26 +137,6 @@ class Session:
 
     def write(self, path: str, data: bytes) -> None:
         self._shell.sandbox.write(path, data)
-
-    def excerpt(self, done: Completed, characters: int) -> str:
-        """The start and the end of a command's output. Secrets go first, so that no cut leaves half of one."""
-        text = self._shell.secrets.hide(done.output.decode(errors="replace"))
-        return shorten(text, characters, done.omitted)
-
-    def record(self, message: Message, *, waited: float = 0.0) -> None:
-        """Save a message. The time since the last one is the agent's, except what it `waited` for others."""
-        message = message.replace(seconds=max(time.monotonic() - self._since - waited, 0.0), time=now())
-        hide = self._shell.secrets.hide
-        calls = tuple(call.replace(arguments=hide(call.arguments)) for call in message.tool_calls)
-        self._conversation.append(message.replace(content=hide(message.content), tool_calls=calls))
-        self.messages.append(message)
-        self.usage = self.usage + message.usage if message.usage else self.usage
-        self._seconds += message.seconds
-        self._since = time.monotonic()
-
-    def replay(self, reply: Message) -> None:
-        """Note that a reply of an earlier try is acted on again."""
-        self._conversation.append(reply.replace(replayed=True, usage=None, seconds=0.0))
 
     def finish_step(self, command: str, output: Message) -> None:
         """Save the sandbox, then the command's output. A later try goes on from here."""
@@ -142,10 +161,6 @@ class Session:
         finally:
             over.set()
             watcher.join()
-
-    def _check_stop(self) -> None:
-        if self._stop.is_set():
-            raise Halted("The run was stopped.")
 
 
 def shorten(text: str, characters: int, omitted: int = 0) -> str:
