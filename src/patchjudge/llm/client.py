@@ -16,17 +16,16 @@ from patchjudge.llm.endpoint import Role, resolve
 from patchjudge.llm.faults import Fault, Kind, diagnose
 from patchjudge.llm.gate import OUTAGE_SECONDS, Gate, log
 from patchjudge.llm.transport import ReplyTooLong, Response, Transport
+from patchjudge.llm.usage import Meter, Prices
 from patchjudge.llm.wire import (
     CallFailed,
     ContextOverflow,
     Exchange,
-    Prices,
     Refused,
     Reply,
     TimedOut,
     Tool,
     ToolsUnsupported,
-    usage_of,
 )
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message, Usage
@@ -72,11 +71,8 @@ class Client:
         self.endpoint = resolve(model, url, role)
         self.budget = budget or Budget()
         self._settings = settings
-        prices = getattr(settings, f"{role}_input_price"), getattr(settings, f"{role}_output_price")
-        self._prices = None if None in prices else Prices(*prices)
-        if self._prices and self.budget.spent.cost is None:
-            # Earlier commands had no prices, but they kept their tokens.
-            self.budget.spent = self._prices.applied(self.budget.spent)
+        self.meter = Meter(self.endpoint, Prices.of(settings, role))
+        self.budget.spent = self.meter.priced(self.budget.spent)
         self._transport = Transport(self.endpoint)
         self._gate = Gate(stop or threading.Event(), in_flight)
         self._accepted: Dialect | None = None
@@ -102,7 +98,7 @@ class Client:
         max_tokens: int | None = None,
     ) -> Reply:
         """Raise CallFailed when this call cannot succeed, and Halted when no call can."""
-        return self.send(Request(self.model, messages, tools, schema, temperature, max_tokens)).reply()
+        return self.send(Request(self.endpoint.model, messages, tools, schema, temperature, max_tokens)).reply()
 
     def send(self, request: Request) -> Exchange:
         """The first half of `complete`, for a caller that saves the raw reply before reading it."""
@@ -117,7 +113,7 @@ class Client:
                 if isinstance(answer, Response):
                     break
                 self._recover(call, answer)
-            usage = usage_of(answer, self._prices)
+            usage = self.meter.usage("chat", answer.body, answer.headers)  # type: ignore[arg-type]
             self.budget.add(usage)
         self._gate.answered()
         self._accepted = call.dialect

@@ -2,20 +2,14 @@
 
 import json
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, OnErrorOmit, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from pydantic_core import from_json
 
-from patchjudge.llm.transport import Response
 from patchjudge.records.errors import ModelError
 from patchjudge.records.model import Message, ToolCall, Usage
 from patchjudge.records.text import one_line
-
-_AMOUNTS = TypeAdapter(
-    dict[str, OnErrorOmit[Annotated[float, Field(ge=0, le=1e15, allow_inf_nan=False)]]],
-    config=ConfigDict(defer_build=True),
-)
 
 
 class Tool(NamedTuple):
@@ -23,16 +17,6 @@ class Tool(NamedTuple):
     description: str
     parameters: dict[str, Any]
     """A JSON schema."""
-
-
-class Prices(NamedTuple):
-    """Dollars per million tokens."""
-
-    input: float
-    output: float
-
-    def applied(self, usage: Usage) -> Usage:
-        return usage.replace(cost=(usage.input_tokens * self.input + usage.output_tokens * self.output) / 1e6)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,18 +109,6 @@ def document(body: bytes) -> dict[str, Any]:
         return {}
     value = value[0] if isinstance(value, list) and value else value
     return value if isinstance(value, dict) else {}
-
-
-def usage_of(response: Response, prices: Prices | None) -> Usage:
-    """The cost is by the user's prices, else by the server's own figure, else unknown."""
-    stated = document(response.body).get("usage")
-    amounts = _AMOUNTS.validate_python(
-        {"cost": response.headers["x-litellm-response-cost"], **(stated if isinstance(stated, dict) else {})}
-    )
-    read, written = int(amounts.get("prompt_tokens", 0)), int(amounts.get("completion_tokens", 0))
-    cost = amounts.get("cost", amounts.get("estimated_cost"))
-    usage = Usage(calls=1, input_tokens=read, output_tokens=written, cost=cost)
-    return prices.applied(usage) if prices and "prompt_tokens" in amounts else usage
 
 
 class _Received(BaseModel):

@@ -1,6 +1,10 @@
-"""Conversations with a model, and what they cost."""
+"""Conversations with a model, and what they cost.
+
+A field with `exclude_if` is not saved while it is empty, so a record that does not use it keeps its hash.
+"""
 
 from datetime import datetime
+from operator import not_
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -16,6 +20,12 @@ class Usage(Record):
     output_tokens: int = 0
     cost: float | None = 0.0
     """In US dollars. None when a price is unknown."""
+    cached_tokens: int = Field(default=0, exclude_if=not_)
+    """The input tokens that were read from the provider's cache."""
+    cache_write_tokens: int = Field(default=0, exclude_if=not_)
+    """The input tokens that were written to it."""
+    reasoning_tokens: int = Field(default=0, exclude_if=not_)
+    """The output tokens that were spent on reasoning."""
 
     @property
     def tokens(self) -> int:
@@ -27,6 +37,9 @@ class Usage(Record):
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
         )
 
 
