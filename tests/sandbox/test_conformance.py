@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from patchjudge.records.errors import SandboxError
 from patchjudge.sandbox import environment_for
+from patchjudge.sandbox.protocol import AGENT_FOLDER
 from support.repos import BUGGY
 from support.sandboxes import KINDS, eventually, python_in, settings_for, task_for
 
@@ -51,6 +52,16 @@ def test_it_starts_in_a_clean_copy_of_the_base_commit(environment, box, kind):
     assert box.read("calc.py") == BUGGY.encode()
     assert box.run("pwd; git status --short").output == f"{box.workdir}\n".encode()
     assert box.run(f"{python_in(kind)} -B -m pytest -p no:cacheprovider tests").ok
+
+
+def test_an_agents_folder_is_read_only_and_shown_to_the_agent_alone(environment, box, isolated, tmp_path):
+    folder = tmp_path / 'a, "b": c'
+    folder.mkdir()
+    (folder / "program").write_text("installed")
+    with environment.with_agent_folder(folder).open() as sandbox:
+        assert sandbox.read(f"{AGENT_FOLDER}/program") == b"installed"
+        assert not sandbox.run(f"touch {AGENT_FOLDER}/new").ok
+    assert box.read(f"{AGENT_FOLDER}/program") is None
 
 
 def test_output_is_interleaved_and_the_status_is_kept(box):

@@ -21,7 +21,7 @@ from patchjudge.sandbox.cleanup import process_label
 from patchjudge.sandbox.clones import base_repository
 from patchjudge.sandbox.engine import Engine
 from patchjudge.sandbox.limits import DiskUsage, LimitMonitor, over_memory, pause_for
-from patchjudge.sandbox.protocol import Environment, Sandbox, SandboxGroup
+from patchjudge.sandbox.protocol import AGENT_FOLDER, Environment, Sandbox, SandboxGroup
 from patchjudge.sandbox.shell import BashSandbox, export_script, passed_variables, python_path_script
 
 WORKDIR = "/testbed"
@@ -54,16 +54,19 @@ class ContainerEnvironment(Environment):
             description="" if task.image else f"the default image {name}",
         )
 
-    def open(self, *, network: bool = False) -> Sandbox:
+    def open(self, *, network: bool = False, agent_folder: Path | None = None) -> Sandbox:
         """Preparing waits for the first sandbox, which a run with nothing to do never opens."""
         with self._preparing:
             if self._setup is None and self._official:
-                return self._activate(network)
+                return self._activate(network, agent_folder)
             if self._setup is None:
                 self._image = self._commit(_TRUST, self._put_repository)
                 self._made.append(self._image)
                 self._setup = python_path_script(self._task.folder)
-        return self._start(_new_name(), self._setup, network=network)
+        return self._start(_new_name(), self._setup, network=network, agent_folder=agent_folder)
+
+    def with_agent_folder(self, folder: Path) -> Environment:
+        return _WithAgentFolder(self, folder)
 
     def derive(self, prepare: Callable[[Shell], object]) -> Environment:
         if self._setup is None:
@@ -77,11 +80,11 @@ class ContainerEnvironment(Environment):
         while self._made:
             self._engine.remove_images(self._made.pop())
 
-    def _activate(self, network: bool) -> Sandbox:
+    def _activate(self, network: bool, agent_folder: Path | None) -> Sandbox:
         """Conda takes half a second to work out its variables, so later sandboxes get them from this one."""
         lines = "".join(f"{line}\n" for line in dict.fromkeys(ACTIVATION.findall(self._task.eval_script or "")))
         activation = f'eval "$({{ :\n{lines}}} </dev/null >/dev/null 2>&1; {_PRINT_VARIABLES})"'
-        sandbox = self._start(_new_name(), f"{_TRUST}\n{activation}", network=network)
+        sandbox = self._start(_new_name(), f"{_TRUST}\n{activation}", network=network, agent_folder=agent_folder)
         self._setup = f"{_TRUST}\n{sandbox.run(_PRINT_VARIABLES).output.decode(errors='surrogateescape')}"
         return sandbox
 
@@ -109,13 +112,16 @@ class ContainerEnvironment(Environment):
             quiet = ["--quiet"] if self._engine.name == "podman" else []
             return self._engine("commit", "--pause=false", *quiet, name).split()[-1]
 
-    def _start(self, name: str, setup: str, *, network: bool = False, monitored: bool = True) -> BashSandbox:
+    def _start(
+        self, name: str, setup: str, *, network: bool = False, agent_folder: Path | None = None, monitored: bool = True
+    ) -> BashSandbox:
         """Only PatchJudge's own preparation is not `monitored`, since a repository may exceed the limit on files."""
         engine, settings = self._engine, self._settings
         argv = [
             *(engine.name, "run", "--interactive", "--rm", "--pull=never", "--log-driver=none", "--no-healthcheck"),
             *(f"--name={name}", f"--label={process_label(engine)}", "--user=0", "--workdir=/"),
             *([] if network else ["--network=none"]),
+            *([_agent_mount(engine, agent_folder)] if agent_folder else []),
             *(["--http-proxy=false", "--pid=private"] if engine.name == "podman" else []),
             *("--security-opt=no-new-privileges", "--cap-drop=NET_RAW", "--cap-drop=MKNOD"),
             *(f"--memory={settings.memory_mb}m", f"--memory-swap={settings.memory_mb}m"),
@@ -135,6 +141,16 @@ class ContainerEnvironment(Environment):
             monitor=ContainerMonitor(engine, name, settings) if monitored else None,
             in_cgroup=monitored,
         )
+
+
+class _WithAgentFolder(Environment):
+    """A container environment whose sandboxes also show an installed agent. The image is prepared once for both."""
+
+    def __init__(self, environment: ContainerEnvironment, folder: Path) -> None:
+        self._environment, self._folder, self.info = environment, folder, environment.info
+
+    def open(self, *, network: bool = False) -> Sandbox:
+        return self._environment.open(network=network, agent_folder=self._folder)
 
 
 class ContainerMonitor(LimitMonitor):
@@ -169,6 +185,13 @@ def image_of(task: Task, settings: Settings) -> str:
         f"{task.instance_id} names no image for --sandbox {settings.sandbox}. Give the task an `image` that has bash, "
         "git and its test runner, or set one for all tasks with --set image=NAME, or use --sandbox native"
     )
+
+
+def _agent_mount(engine: Engine, folder: Path) -> str:
+    """The option is a line of CSV, so the path is quoted. Under SELinux, a container reads only labelled files."""
+    source = str(folder).replace('"', '""')
+    label = ",relabel=shared" if engine.name == "podman" else ""
+    return f'--mount=type=bind,"source={source}",target={AGENT_FOLDER},readonly{label}'
 
 
 def _new_name() -> str:

@@ -2,9 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Protocol, Self
 
 from patchjudge.records.shell import Completed, EnvironmentInfo, Shell
+
+AGENT_FOLDER = "/opt/patchjudge-agent"
+"""Where an isolated sandbox shows an installed agent."""
 
 
 class Sandbox(Shell, Protocol):
@@ -42,6 +46,10 @@ class Environment(Protocol):
 
     def for_agent(self, command: str | None) -> "Environment":
         """The same, with this machine's programs that an agent's command runs, if this kind shows any."""
+        return self
+
+    def with_agent_folder(self, folder: Path) -> "Environment":
+        """The same, with a folder of this machine read-only at `AGENT_FOLDER`, if this kind hides the machine."""
         return self
 
     def derive(self, prepare: Callable[[Shell], object]) -> "Environment | None":

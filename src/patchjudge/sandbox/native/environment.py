@@ -35,7 +35,7 @@ from patchjudge.sandbox.native.host_tools import TOOLCHAINS, host_packages, host
 from patchjudge.sandbox.native.monitor import NativeMonitor
 from patchjudge.sandbox.native.packages import VENV
 from patchjudge.sandbox.native.project import Project
-from patchjudge.sandbox.protocol import Environment, Sandbox, SandboxGroup
+from patchjudge.sandbox.protocol import AGENT_FOLDER, Environment, Sandbox, SandboxGroup
 from patchjudge.sandbox.shell import BashSandbox, in_folder, passed_variables, python_path_script
 from patchjudge.util.redact import Secrets
 
@@ -111,10 +111,15 @@ class NativeEnvironment(Environment):
                 yield latest
 
     def for_agent(self, command: str | None) -> Environment:
-        if not command:
-            return self
+        return self._with(with_programs(self._prepared.config, command, for_agent=True)) if command else self
+
+    def with_agent_folder(self, folder: Path) -> Environment:
+        config = self._prepared.config
+        return self._with(replace(config, readable={**config.readable, AGENT_FOLDER: folder}))
+
+    def _with(self, config: BwrapConfig) -> Environment:
         own = copy.copy(self)
-        own._prepared = replace(self._prepared, config=with_programs(self._prepared.config, command, for_agent=True))
+        own._prepared = replace(self._prepared, config=config)
         return own
 
     def open(self, *, network: bool = False) -> Sandbox:
