@@ -10,16 +10,16 @@ from patchjudge.agents.programs import CommandAgent, GoldAgent, IdleAgent, load_
 from patchjudge.agents.session import Agent
 from patchjudge.records.errors import InputError
 from patchjudge.records.model import Message
-from patchjudge.records.settings import AgentSettings
+from patchjudge.records.settings import Settings
 from patchjudge.util.limits import Spent
 
 
 def from_settings(
-    settings: AgentSettings, *, earlier: Iterable[Iterable[Message]] = (), stop: threading.Event | None = None
+    settings: Settings, *, earlier: Iterable[Iterable[Message]] = (), stop: threading.Event | None = None
 ) -> Agent:
     """Make the agent. `earlier` are the run's conversations so far, which count towards its limits."""
-    if sum(map(bool, (settings.model, settings.agent_command, settings.agent))) != 1:
-        raise InputError("Give exactly one of --model, --agent-command and --agent.")
+    if bool(settings.model or settings.agent_command) == bool(settings.agent):
+        raise InputError("Give exactly one of --model, --agent-command and --agent, or --agent-command with --model.")
     for name in settings.agent_env:
         if name not in os.environ:
             # It may be NAME=value, and the value must not be shown.
@@ -28,10 +28,15 @@ def from_settings(
                 f"agent_env takes names of variables that are set here. Export {shown}, and give its name."
             )
     agent: Agent
-    if settings.model:
+    if settings.model and settings.agent_command:
+        from patchjudge.agents.gateway import Gateway
+
+        gateway = Gateway(settings.model, settings, Spent.on(chain.from_iterable(earlier)))
+        agent = CommandAgent(settings.agent_command, gateway)
+    elif settings.model:
         agent = BuiltinAgent(settings.model, settings, Spent.on(chain.from_iterable(earlier)), stop)
     elif settings.agent_command:
-        agent = CommandAgent(settings.agent_command)
+        agent = CommandAgent(settings.agent_command, has_network=settings.agent_network or settings.sandbox == "none")
     elif settings.agent == "gold":
         agent = GoldAgent()
     elif settings.agent == "none":

@@ -1,22 +1,36 @@
-"""The agents that need no model of ours: a shell command, a user's Python code, and two controls.
+"""The agents other than the built-in one: a shell command, a user's Python code, and two controls.
 
 The controls, `gold` and `none`, have results that are known in advance, and show that tasks and tests work.
 """
 
 import inspect
+import math
+import re
 import shlex
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from patchjudge.agents.session import Agent, LimitReached, Session
+from patchjudge.agents.session import REMARK, Agent, LimitReached, Session
 from patchjudge.diff.apply import apply
 from patchjudge.records.base import as_bytes
-from patchjudge.records.errors import InputError, LimitExceeded, Owner, PatchJudgeError, TaskError
+from patchjudge.records.errors import Halted, InputError, LimitExceeded, Owner, PatchJudgeError, TaskError
 from patchjudge.records.model import Message
+from patchjudge.records.shell import Completed
 from patchjudge.records.task import Task
 from patchjudge.util.plugins import load_module
 from patchjudge.util.redact import redact
 
+if TYPE_CHECKING:
+    from patchjudge.agents.gateway import Gateway
+
 KEPT_OUTPUT = 2**20
+
+_TAIL = 600
+_CANNOT_RUN = (126, 127)
+"""The shell's statuses for a program that is not executable, and for one that is not found."""
+_BAD_KEY = re.compile(
+    r"\b401\b.{0,200}(auth|key)|(http|status|code|error)\W{1,4}401\b|(invalid|incorrect).{1,3}api.key", re.I
+)
 
 
 class CommandFailed(PatchJudgeError):
@@ -26,28 +40,95 @@ class CommandFailed(PatchJudgeError):
     kind = "command_failed"
 
 
-class CommandAgent(Agent):
-    """`--agent-command`: any program, run once in the sandbox."""
+class NoCallMade(PatchJudgeError):
+    """A program failed before its model had answered, which says nothing about the model."""
 
-    def __init__(self, command: str) -> None:
-        self.name = "command"
-        self._command = command
+    kind = "program_failed"
+
+
+class CommandAgent(Agent):
+    """`--agent-command`: any program, run once in the sandbox, with these further `variables`.
+
+    With a `gateway`, its calls to the model are its steps. Without one, `has_network` says that it can make its own.
+    """
+
+    def __init__(
+        self,
+        command: str,
+        gateway: "Gateway | None" = None,
+        *,
+        name: str = "command",
+        variables: Mapping[str, str] | None = None,
+        has_network: bool = False,
+    ) -> None:
+        self.name = name
+        self._command, self._gateway, self._variables = command, gateway, dict(variables or {})
+        self._has_network = has_network
+
+    def check(self) -> None:
+        if self._gateway:
+            self._gateway.check()
 
     def run(self, session: Session) -> None:
-        issue = f"{session.scratch}/issue.md"
-        session.write(issue, as_bytes(session.issue))
+        if self._gateway:
+            self._run_with(self._gateway, session)
+        else:
+            self._run_alone(session)
+
+    def _run_alone(self, session: Session) -> None:
         if not session.messages:
             session.record(Message(role="user", content=session.issue))
-        variables = {"PATCHJUDGE_ISSUE_FILE": issue, "PATCHJUDGE_INSTANCE_ID": session.instance_id}
-        done = session.run(self._command, timeout=float("inf"), env=variables, max_output=4 * KEPT_OUTPUT)
-        output = redact(session.excerpt(done, KEPT_OUTPUT))
+        session.start_again()
+        done, output = self._execute(session, {})
         session.record(Message(role="assistant", content=output))
-        if done.exceeded:
-            raise LimitExceeded(done.exceeded)
-        if done.timed_out:
-            raise LimitReached("time_limit")
+        _check_finished(done)
+        _check_started(done, output)
+        if done.exit_code and self._has_network and _BAD_KEY.search(output[-_TAIL:]):
+            raise Halted(f"The agent's program was refused its key. Check the key, and resume. {_exit(done, output)}")
         if done.exit_code:
-            raise CommandFailed(f"the agent's command exited with status {done.exit_code}: {output[-600:].strip()}")
+            raise CommandFailed(_exit(done, output))
+
+    def _run_with(self, gateway: "Gateway", session: Session) -> None:
+        calls_before = session.usage.calls
+        with gateway.serving(session) as access:
+            done, output = self._execute(session, access.variables)
+        if output.strip():
+            session.record(Message(role="system", content=f"{REMARK}what the program printed]\n{output}"))
+        session.check_ended()
+        _check_finished(done)
+        access.faults.blame(program_failed=bool(done.exit_code))
+        if done.exit_code and session.usage.calls == calls_before and not session.replayed:
+            _check_started(done, output)
+            raise NoCallMade(f"The program did not call its model. {_exit(done, output)}")
+        if done.exit_code:
+            raise CommandFailed(_exit(done, output))
+
+    def _execute(self, session: Session, variables: Mapping[str, str]) -> tuple[Completed, str]:
+        issue = f"{session.scratch}/issue.md"
+        session.write(issue, as_bytes(session.issue))
+        task = {"PATCHJUDGE_ISSUE_FILE": issue, "PATCHJUDGE_INSTANCE_ID": session.instance_id}
+        env = {**task, **variables, **self._variables}
+        done = session.run(self._command, timeout=math.inf, env=env, max_output=4 * KEPT_OUTPUT)
+        return done, redact(session.excerpt(done, KEPT_OUTPUT))
+
+
+def _check_finished(done: Completed) -> None:
+    if done.exceeded:
+        raise LimitExceeded(done.exceeded)
+    if done.timed_out:
+        raise LimitReached("time_limit")
+
+
+def _check_started(done: Completed, output: str) -> None:
+    if done.exit_code in _CANNOT_RUN:
+        raise Halted(
+            "The agent's program is missing from the sandbox, or cannot run there. Install it in the image or add "
+            f"its folder to `mounts`, and resume. {_exit(done, output)}"
+        )
+
+
+def _exit(done: Completed, output: str) -> str:
+    return f"The agent's command exited with status {done.exit_code}: {output[-_TAIL:].strip()}"
 
 
 class CustomAgent(Agent):

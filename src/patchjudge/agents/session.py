@@ -1,9 +1,10 @@
 """The `Agent` protocol, and the `Session` through which an agent works on one attempt."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, Protocol
 
 from patchjudge.agents.checkpoints.checkpointer import Checkpointer
@@ -12,10 +13,20 @@ from patchjudge.records.base import Log, now
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message
 from patchjudge.records.shell import Completed
-from patchjudge.util.limits import Spent
+from patchjudge.sandbox.protocol import Port
+from patchjudge.util.limits import Limit, Spent
 from patchjudge.util.redact import Secrets
 
+REMARK = "[patchjudge: "
+"""Begins a system message that is PatchJudge's own, and that no model saw."""
+
 _POLL = 0.1
+_EXIT_REASONS = {
+    Limit.STEPS: "step_limit",
+    Limit.TOKENS: "token_limit",
+    Limit.COST: "cost_limit",
+    Limit.SECONDS: "time_limit",
+}
 
 
 class Agent(Protocol):
@@ -36,6 +47,10 @@ class Agent(Protocol):
 
 class LimitReached(Exception):
     """Ends an attempt in the ordinary way, not as a failure. Its message is the exit reason."""
+
+    @classmethod
+    def of(cls, limit: Limit) -> "LimitReached":
+        return cls(_EXIT_REASONS[limit])
 
 
 class Problem(NamedTuple):
@@ -115,8 +130,48 @@ class Session(Conversation):
         super().__init__(conversation, shell.secrets, max_seconds=max_seconds, stop=stop)
         self.instance_id, self.issue = problem
         self.workdir, self.scratch = shell.sandbox.workdir, shell.sandbox.scratch
+        self.secrets = shell.secrets
+        self.notes: list[str] = []
+        """Sentences to save with the attempt."""
+        self.replayed = self.usage.calls
+        """How many replies of earlier tries this one uses."""
         self._shell, self._checkpointer = shell, checkpointer
         self._running = False
+        self._ending: Exception | None = None
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the whole run has been told to stop."""
+        return self._stop.is_set()
+
+    def check(self) -> None:
+        self.check_ended()
+        super().check()
+
+    def end(self, why: Exception) -> None:
+        """From any thread: end the command under way. From now on, `check` raises the first reason that was given."""
+        self._ending = self._ending or why
+
+    def check_ended(self) -> None:
+        if self._ending:
+            raise self._ending
+
+    def start_again(self) -> None:
+        """For an agent that goes through the steps of earlier tries again: their time does not count twice."""
+        self._seconds, self.replayed = 0.0, 0
+
+    def count_replayed(self, reply: Message) -> None:
+        """After `start_again`, a reply of an earlier try counts for the time that the model took over it then."""
+        self._seconds += reply.seconds
+        self.replayed += 1
+
+    def waited(self, seconds: float) -> None:
+        """Take a wait that has just ended off the agent's clock."""
+        self._since = min(self._since + seconds, time.monotonic())
+
+    def listen(self) -> AbstractContextManager[Port]:
+        """Open a port on the sandbox's loopback, for this process to serve."""
+        return self._shell.sandbox.listen()
 
     def run(
         self, command: str, *, timeout: float = 600, env: Mapping[str, str] | None = None, max_output: int | None = None
@@ -124,7 +179,8 @@ class Session(Conversation):
         self.check()
         self._running = True
         try:
-            timeout = min(timeout, self._max_seconds - self.seconds)
+            # With no time-out of its own, the command follows the agent's clock, which waits may yet put back.
+            timeout = timeout if timeout == math.inf else min(timeout, self._max_seconds - self.seconds)
             done = self._shell.run(command, timeout=timeout, env=env, max_output=max_output)
         finally:
             self._running = False
@@ -146,12 +202,12 @@ class Session(Conversation):
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """Within this, stopping the run also ends the command under way."""
+        """Within this, the command under way ends when the run stops, the time is up, or `end` is called."""
         over = threading.Event()
 
         def watch() -> None:
             while not over.wait(_POLL):
-                if self._stop.is_set() and self._running:
+                if self._running and (self.is_stopped or self._ending or self.seconds >= self._max_seconds):
                     self._shell.sandbox.interrupt()
 
         watcher = threading.Thread(target=watch, daemon=True)

@@ -44,6 +44,8 @@ class Workspace:
         self._conversation, self._checkpoints, self._stop = conversation, checkpoints, stop
         self._secrets = Secrets.of(settings)
         self._seconds: dict[str, float] = {}
+        self._notes: list[str] = []
+        self._replayed = 0
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +59,7 @@ class Workspace:
 
         A failure is not raised. It comes back in the attempt, with the patch if there is one.
         """
-        replayed = Spent.on(self._conversation).usage.calls
+        self._replayed = Spent.on(self._conversation).usage.calls
         try:
             attempt = self._attempt(agent)
         except Exception as error:
@@ -65,10 +67,10 @@ class Workspace:
             failure = Failure.of(error, Owner.INFRASTRUCTURE if isinstance(error, LimitExceeded) else None)
             attempt = Attempt(patch=None, exit_reason="not_started", failure=failure)
         spent = Spent.on(self._conversation)
-        known = spent.usage.calls or isinstance(agent, BuiltinAgent | GoldAgent | IdleAgent)
+        known = spent.usage.calls or self._settings.model or isinstance(agent, BuiltinAgent | GoldAgent | IdleAgent)
         return self._secrets.hide_in(attempt).replace(
             usage=spent.usage if known else None,
-            replayed=replayed,
+            replayed=self._replayed,
             environment=self._environment.info,
             seconds=self._seconds,
         )
@@ -92,7 +94,7 @@ class Workspace:
             ending = self._work(agent, shell, checkpointer)
         with self._timing("capture"):
             attempt = self._capture(capture, ending, credentials)
-        return attempt.replace(restoration=restoration, notes=(*attempt.notes, *checkpointer.notes))
+        return attempt.replace(restoration=restoration, notes=(*self._notes, *attempt.notes, *checkpointer.notes))
 
     def _is_public(self, value: str) -> bool:
         """Whether the task holds it already, as it may a test database's password. A right patch could need it."""
@@ -112,6 +114,7 @@ class Workspace:
         with session.interruptible():
             ending = self._run(agent, session)
         self._seconds["agent"] = session.seconds
+        self._notes, self._replayed = session.notes, session.replayed
         if not (ending.failure and ending.failure.retryable):
             try:
                 with self._timing("checkpoint"):

@@ -52,6 +52,18 @@ class ToolCall(Record):
     """As the model wrote them, which need not be valid JSON."""
 
 
+class Recording(Record):
+    """A reply as the gateway passed it to a program, kept so that a later try need not pay for it again."""
+
+    request: str
+    """A hash of what was asked, without what varies between runs."""
+    names: tuple[str, ...] = ()
+    """The ids and temporary paths of that run which the reply uses."""
+    content_type: str
+    body: Blob
+    """Compressed with zlib."""
+
+
 class Message(Record):
     """One turn of a conversation."""
 
@@ -60,6 +72,7 @@ class Message(Record):
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
     usage: Usage | None = None
+    recording: Recording | None = Field(default=None, exclude_if=not_)
     replayed: bool = False
     """Read back from an earlier try, and not paid for again."""
     seconds: float = 0.0

@@ -82,7 +82,7 @@ class ModelJudgeSettings(ModelSettings):
 class AgentSettings(ModelSettings):
     """Which agent works on the tasks, its limits and its checkpoints."""
 
-    model: str | None = Field(default=None, description="Model of the built-in agent.")
+    model: str | None = Field(default=None, description="Model of the built-in agent, or of an agent program.")
     model_url: str | None = Field(default=None, description="Its OpenAI-compatible base URL.")
     agent_command: str | None = Field(default=None, description="A shell command to run as the agent.")
     agent: str | None = Field(default=None, description="`gold`, `none`, or your own as `module:name`.")
@@ -90,6 +90,16 @@ class AgentSettings(ModelSettings):
     agent_network: bool = Field(default=False, description="Let the agent's commands reach the network.")
     agent_env: tuple[str, ...] = Field(
         default=(), description="Names of variables to pass to the agent's commands. Their values are never saved."
+    )
+
+    gateway_models: tuple[str, ...] = Field(
+        default=(), description="Other models that an agent program may call, as names or patterns."
+    )
+    gateway_tools: tuple[str, ...] = Field(
+        default=(), description="Tools that the model's server may run for an agent program, such as `web_search*`."
+    )
+    gateway_paths: tuple[str, ...] = Field(
+        default=(), description="Other paths that an agent program may call, such as `/v1/embeddings`. Not counted."
     )
 
     agent_prompts: Path | None = Field(default=None, description="A TOML file of prompts for the built-in agent.")
@@ -107,10 +117,10 @@ class AgentSettings(ModelSettings):
     max_steps: int = Field(default=250, ge=1, description="Model calls in one attempt.")
     max_tokens: int | None = Field(default=None, ge=1, description="Input and output tokens in one attempt.")
     max_cost: float | None = Field(default=None, gt=0, description="Dollars for one attempt.")
-    run_max_seconds: float | None = Field(default=None, gt=0, description="The built-in agent's seconds in a run.")
-    run_max_steps: int | None = Field(default=None, ge=1, description="The built-in agent's model calls in a run.")
-    run_max_tokens: int | None = Field(default=None, ge=1, description="The built-in agent's tokens in a run.")
-    run_max_cost: float | None = Field(default=None, gt=0, description="The built-in agent's dollars in a run.")
+    run_max_seconds: float | None = Field(default=None, gt=0, description="The agents' seconds in a run.")
+    run_max_steps: int | None = Field(default=None, ge=1, description="The agents' model calls in a run.")
+    run_max_tokens: int | None = Field(default=None, ge=1, description="The agents' tokens in a run.")
+    run_max_cost: float | None = Field(default=None, gt=0, description="The agents' dollars in a run.")
 
     checkpoints: bool = Field(
         default=True, description="Save files and services after each step. Otherwise a resume repeats the commands."

@@ -9,7 +9,7 @@ import shlex
 import tarfile
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from patchjudge.records.base import digest
@@ -21,6 +21,7 @@ from patchjudge.sandbox.cleanup import process_label
 from patchjudge.sandbox.clones import base_repository
 from patchjudge.sandbox.engine import Engine
 from patchjudge.sandbox.limits import DiskUsage, LimitMonitor, over_memory, pause_for
+from patchjudge.sandbox.ports import port_in_container
 from patchjudge.sandbox.protocol import AGENT_FOLDER, Environment, Sandbox, SandboxGroup
 from patchjudge.sandbox.shell import BashSandbox, export_script, passed_variables, python_path_script
 
@@ -129,7 +130,7 @@ class ContainerEnvironment(Environment):
         ]
         limits = f"limit {settings.memory_mb}" if monitored else "ulimit -c 0"
         variables = export_script(passed_variables(settings))
-        return BashSandbox(
+        sandbox = BashSandbox(
             argv,
             settings,
             self._group,
@@ -141,6 +142,8 @@ class ContainerEnvironment(Environment):
             monitor=ContainerMonitor(engine, name, settings) if monitored else None,
             in_cgroup=monitored,
         )
+        sandbox.listen = partial(port_in_container, engine, name, sandbox)
+        return sandbox
 
 
 class _WithAgentFolder(Environment):

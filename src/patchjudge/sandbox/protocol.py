@@ -1,14 +1,25 @@
 """The `Sandbox` and `Environment` protocols, which every kind of sandbox implements, and a run's group of sandboxes."""
 
+import socket
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 from patchjudge.records.shell import Completed, EnvironmentInfo, Shell
 
 AGENT_FOLDER = "/opt/patchjudge-agent"
 """Where an isolated sandbox shows an installed agent."""
+
+
+class Port(NamedTuple):
+    """A port on a sandbox's loopback, and the socket on which this process accepts the connections to it."""
+
+    number: int
+    listener: socket.socket
+    private: bool = True
+    """Only the sandbox can reach it."""
 
 
 class Sandbox(Shell, Protocol):
@@ -19,6 +30,9 @@ class Sandbox(Shell, Protocol):
 
     exceeded: str | None = None
     """The latest limit that it went over, in a sentence. Its processes were killed then, background ones too."""
+
+    listen: Callable[[], AbstractContextManager[Port]]
+    """Open a port on its loopback, whether or not it has a network. The rest of this machine stays out of its reach."""
 
     def query(self, script: str, *, max_output: int | None = None) -> Completed:
         """A cheaper `run` for PatchJudge's own scripts, which end soon and leave no children."""

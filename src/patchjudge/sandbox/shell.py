@@ -24,6 +24,7 @@ from patchjudge.records.settings import SandboxSettings, Settings
 from patchjudge.records.shell import Completed
 from patchjudge.sandbox.limits import LimitMonitor, over_memory, over_processes
 from patchjudge.sandbox.pipes import OutputReader, Pipes
+from patchjudge.sandbox.ports import port_on_host
 from patchjudge.sandbox.protocol import Sandbox, SandboxGroup
 from patchjudge.util.redact import Secrets
 
@@ -76,6 +77,7 @@ class BashSandbox(Sandbox):
     ) -> None:
         self._workdir, self._scratch, self._on_close = workdir, scratch, on_close
         self.writable = tuple(writable)
+        self.listen = port_on_host
         self._cap = int(settings.max_output_mb * 2**20)
         self._lock = threading.RLock()
         self._interrupted = self._closed = False

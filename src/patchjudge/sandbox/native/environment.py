@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from patchjudge.records.base import digest
@@ -35,6 +35,7 @@ from patchjudge.sandbox.native.host_tools import TOOLCHAINS, host_packages, host
 from patchjudge.sandbox.native.monitor import NativeMonitor
 from patchjudge.sandbox.native.packages import VENV
 from patchjudge.sandbox.native.project import Project
+from patchjudge.sandbox.ports import port_in_namespace
 from patchjudge.sandbox.protocol import AGENT_FOLDER, Environment, Sandbox, SandboxGroup
 from patchjudge.sandbox.shell import BashSandbox, in_folder, passed_variables, python_path_script
 from patchjudge.util.redact import Secrets
@@ -159,8 +160,11 @@ class NativeEnvironment(Environment):
             )
             sandbox = starting.result()
             info.seek(0)
+            first = json.load(info)["child-pid"]
+            if not network:
+                sandbox.listen = partial(port_in_namespace, first)
             try:
-                monitor.begin(json.load(info)["child-pid"])
+                monitor.begin(first)
             except SandboxError:
                 sandbox.close()
                 raise

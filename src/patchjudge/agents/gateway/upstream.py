@@ -1,0 +1,68 @@
+"""The model's side of the gateway, which all the attempts of a run share: its address, its key and the run's limits."""
+
+import os
+import re
+import urllib.request
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+from patchjudge import llm
+from patchjudge.agents.builtin import RunLimits
+from patchjudge.agents.gateway.policy import Call
+from patchjudge.llm.endpoint import resolve
+from patchjudge.llm.usage import Meter, Prices
+from patchjudge.records.errors import InputError
+from patchjudge.records.settings import Settings
+from patchjudge.util.limits import Spent
+from patchjudge.util.redact import HIDDEN, SHORTEST_KEY, redact
+
+_SENT_HEADERS = re.compile(
+    r"accept|user-agent|anthropic-(version|beta)|openai-beta|x-stainless-[\w-]+|x-goog-api-client|x-app|x-title"
+    r"|http-referer|originator|(x-)?(session|conversation)[_-](id|affinity)",
+    re.IGNORECASE,
+)
+"""Any other could pick an account, or tell a proxy where to send the key."""
+_SENT_PARAMETERS = ("alt", "beta")
+_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+
+
+class Upstream:
+    """Where calls go, and what the run may still spend. `earlier` is what its earlier commands spent."""
+
+    def __init__(self, model: str, settings: Settings, earlier: Spent) -> None:
+        self.endpoint = resolve(model, settings.model_url)
+        self.meter = Meter(self.endpoint, Prices.of(settings))
+        paid = self.meter.priced(earlier.usage)
+        limits = (settings.run_max_cost, settings.run_max_tokens)
+        self.budget = llm.Budget(*limits, paid, name="run_max_cost or run_max_tokens")
+        self.limits = RunLimits(settings, earlier)
+        self.last_answer = 0.0
+        """When a call last succeeded, on the monotonic clock. Once one has, the settings are known to be right."""
+        host = self.endpoint.parts.hostname or ""
+        is_direct = host in _THIS_MACHINE or urllib.request.proxy_bypass(host)
+        self.proxy = None if is_direct else urllib.request.getproxies().get(self.endpoint.parts.scheme)
+        self._keys = [key for key in self.endpoint.secrets if len(key) >= SHORTEST_KEY]
+        for name in (*settings.agent_env, *settings.pass_env):
+            if any(key in os.environ.get(name, "") for key in self._keys):
+                raise InputError(
+                    f"{name} holds the model's key, which would be in the sandbox. "
+                    "The gateway adds the key outside, so take that name out of `agent_env` and `pass_env`."
+                )
+
+    def url(self, call: Call, query: Mapping[str, str]) -> str:
+        parameters = urlencode({name: query[name] for name in _SENT_PARAMETERS if name in query})
+        return self.endpoint.url(f"{call.route}?{parameters}", call.form)
+
+    def headers(self, call: Call, given: Mapping[str, str]) -> dict[str, str]:
+        sent = {name: value for name, value in given.items() if _SENT_HEADERS.fullmatch(name)}
+        return sent | {"Content-Type": "application/json"} | self.endpoint.credentials(call.form)
+
+    def without_key(self, data: bytes) -> bytes:
+        """A model's own words keep what merely looks like a key: it may be code that it wrote."""
+        for key in self._keys:
+            data = data.replace(key.encode(), HIDDEN.encode())
+        return data
+
+    def redacted(self, complaint: str) -> str:
+        """A server's complaint may quote a part of the key, or the whole request."""
+        return redact(complaint, self._keys)
