@@ -36,7 +36,7 @@ def complete_attempts(
     for id in group:
         with ExitStack() as sandboxes:
             # The agent works in a sandbox, and what it changed there is captured as a patch.
-            final_state = _run_agent_and_capture(id, task, store, context, sandboxes)
+            final_state = run_agent_and_capture(id, task, store, context, sandboxes)
             # In a fresh sandbox, the task's tests run on the patch. If they pass, the checks follow.
             _test_and_check(id, task, store, context)
             # The user's own scorers, if there are any. They may ask for the agent's sandbox.
@@ -45,7 +45,7 @@ def complete_attempts(
     judge(group)
 
 
-def _run_agent_and_capture(
+def run_agent_and_capture(
     id: AttemptId, task: PreparedTask, store: ResultStore, context: RunContext, sandboxes: ExitStack
 ) -> FinalState | None:
     """If a custom scorer wants the agent's sandbox, it is returned, and stays open until `sandboxes` closes."""

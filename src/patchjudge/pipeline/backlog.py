@@ -51,7 +51,7 @@ class Backlog:
         self._last_rescore = {name: number for number, launch in enumerate(run.launches) for name in launch.afresh}
         # A result from before the last `run` or `eval` is kept only if its key shows that its inputs are the same.
         self._last_input = max(
-            number for number, launch in enumerate(run.launches) if launch.command in ("run", "eval")
+            number for number, launch in enumerate(run.launches) if launch.command not in ("resume", "rescore")
         )
 
     def needs_attempt(self, id: AttemptId) -> bool:

@@ -38,10 +38,12 @@ def launch(
     afresh: Sequence[str] = (),
 ) -> None:
     """`plan` is what the command adds to the run. `afresh` names the judges and scorers that score everything again."""
+    if run.is_strengthening:
+        raise InputError(f"{run.path} holds the work of `strengthen`, and no patches to judge. Use another folder.")
     plan = plan or Plan()
     judge = open_judge(run, context)
     waiting = Backlog(run).waiting() if run.launches else {}
-    record = _launch_record(run, command, context, waiting.values(), afresh)
+    record = launch_record(run, command, context, waiting.values(), afresh)
     if waiting and command != "rescore":
         replanned = {planned.id for planned in plan.attempts}
         unfinished_agents = {id.agent for id in waiting.keys() - replanned if waiting[id] is Stage.ATTEMPT}
@@ -60,7 +62,7 @@ def free_finished_checkpoints(run: Writer) -> int:
     return sum(map(run.free_checkpoints, finished))
 
 
-def _launch_record(
+def launch_record(
     run: Writer, command: Command, context: RunContext, waiting: Iterable[Stage], afresh: Sequence[str]
 ) -> Launch:
     settings = context.settings

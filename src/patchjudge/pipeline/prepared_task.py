@@ -7,21 +7,23 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from patchjudge.pipeline.context import RunContext
 from patchjudge.pipeline.result_store import ResultStore
 from patchjudge.pipeline.sandbox_patch import patch_for_sandbox, task_for_sandbox
 from patchjudge.records.attempt import Attempt, AttemptId, Restoration
-from patchjudge.records.errors import TaskError
+from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.run import Result
 from patchjudge.records.task import Task
-from patchjudge.records.verification import Verification
+from patchjudge.records.verification import Outcome, Verification
 from patchjudge.sandbox import Environment, Sandbox, environment_for
 
 if TYPE_CHECKING:
     from patchjudge.agents import Workspace
     from patchjudge.verify import Verifier
+    from patchjudge.verify.checks.task_cache import TaskCache
 
 
 class FinalState(NamedTuple):
@@ -80,6 +82,30 @@ class PreparedTask:
                 verifier = Verifier(task, self.environment(), self._settings, self._store.controls)
                 self._verifier = self._to_close.enter_context(verifier)
             return self._verifier
+
+    def task_cache(self) -> "TaskCache":
+        """For running other tests, in the environment where the reference passes. Agents then work in that one too.
+
+        Raises if the task has no reference, or if it passes in none.
+        """
+        from patchjudge.verify.checks.task_cache import TaskCache
+        from patchjudge.verify.controls import Controls
+        from patchjudge.verify.runner import TestRunner
+
+        task = task_for_sandbox(self._task, self._settings)
+        if task.reference is None:
+            raise TaskError(f"{task.instance_id} has no reference patch to try new tests on; add its `patch` column.")
+        tested = self.verifier().verify(task.reference.read())
+        if tested.failure and tested.failure.retryable:
+            raise SandboxError(tested.failure.message)
+        if tested.outcome is not Outcome.PASSED:
+            raise TaskError(tested.failure.message if tested.failure else "The reference does not pass its own tests.")
+        first = self.environment()
+        environments = chain([first], map(self._to_close.enter_context, first.alternatives()))
+        self._environment = next(each for each in environments if each.info == tested.environment)
+        runner = TestRunner(task, self._environment, self._settings)
+        self._to_close.callback(runner.close)
+        return TaskCache(Controls(runner, "", lambda key: []))
 
     def lock_for(self, key: str) -> threading.Lock:
         """Hold it while testing the patch that has this key, so that another thread reuses the result."""

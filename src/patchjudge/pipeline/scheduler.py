@@ -54,7 +54,7 @@ def schedule(run: Writer, ids: Sequence[AttemptId], context: RunContext, judge: 
         tested_groups = stack.enter_context(_start_workers(run, list(unready), store, context))
         judges = stack.enter_context(ThreadPool(judging.threads))
         judged = judges.imap_unordered(stop.guarded(judging.judge), chain(ready_batches, tested_groups))
-        _wait_for(judged, stop, watcher)
+        wait_for(judged, stop, watcher)
     if stop.cause:
         raise stop.cause
 
@@ -158,7 +158,7 @@ def _local_workers(
             job.close()
 
 
-def _wait_for(judged: "IMapIterator[list[AttemptId]]", stop: StopSignal, watcher: Watcher | None) -> None:
+def wait_for(judged: "IMapIterator[list[AttemptId]]", stop: StopSignal, watcher: Watcher | None) -> None:
     """Report progress until the work ends. After a stop, agents first save their patches, unless Ctrl-C comes again."""
     while True:
         try:

@@ -15,7 +15,7 @@ from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
 
-Command = Literal["run", "eval", "resume", "rescore"]
+Command = Literal["run", "eval", "resume", "rescore", "strengthen"]
 
 
 class GitState(Record):

@@ -18,7 +18,7 @@ from patchjudge.store.disk import complete_size, replace
 
 FORMAT = 1
 _JOURNALS = ("launches", "plan", "tasks", "attempts", "verifications", "scores", "custom-scores")
-_LOGS = ("conversations", "judge-calls", "controls", "checkpoints/*")
+_LOGS = ("conversations", "judge-calls", "controls", "strengthening", "checkpoints/*")
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,11 @@ class Run:
         return self.launches[-1].settings
 
     @property
+    def is_strengthening(self) -> bool:
+        """Whether `strengthen` made it. Its attempts are then a model's tests, and not patches to judge."""
+        return any(launch.command == "strengthen" for launch in self.launches)
+
+    @property
     def plan(self) -> list[AttemptId]:
         return list(self.planned)
 

@@ -19,7 +19,7 @@ from patchjudge.store.disk import append_line, complete_size, replace, sync_file
 from patchjudge.store.folder import Inventory, RunFolder, journal_sizes
 from patchjudge.store.journal import Blobs, Journal
 from patchjudge.store.results import CacheKey, ResultId, ResultState, SpecialKey, StageResults
-from patchjudge.store.run import Run, SavedTask, log
+from patchjudge.store.run import R, Run, SavedTask, log
 
 
 class Writer(Run):
@@ -153,6 +153,13 @@ class Writer(Run):
 
     def judge_calls(self, key: str) -> Log[ModelCall]:
         return self._journal(f"judge-calls/{digest(key)}", ModelCall)
+
+    def strengthening(self, name: str, kind: type[R]) -> Log[R]:
+        """One of the logs of `strengthen`."""
+        return self._journal(f"strengthening/{name}", kind, check_blobs=True)
+
+    def strengthening_logs(self, prefix: str, kind: type[R]) -> list[Log[R]]:
+        return [self.strengthening(path.stem, kind) for path in self.path.glob(f"strengthening/{prefix}*.jsonl")]
 
     def judge_usage(self) -> Usage:
         logs = (self._journal(f"judge-calls/{path.stem}", ModelCall) for path in self.path.glob("judge-calls/*.jsonl"))

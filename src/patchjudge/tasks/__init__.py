@@ -1,6 +1,7 @@
 """Reading tasks, predictions and published outcomes."""
 
-from patchjudge.tasks.loading import complete, load_tasks, with_extra_tests
+from patchjudge.tasks.extra_tests import with_extra_tests
+from patchjudge.tasks.loading import complete, load_tasks
 from patchjudge.tasks.outcomes import Outcomes, read_outcomes
 from patchjudge.tasks.predictions import read_predictions
 

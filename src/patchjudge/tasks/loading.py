@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from patchjudge.records.base import Blob
 from patchjudge.records.errors import InputError
 from patchjudge.records.task import Task
 from patchjudge.records.text import one_line
-from patchjudge.tasks.columns import ON_GITHUB, TEST_COLUMNS, extra_tests, task_of
-from patchjudge.tasks.files import Row, as_id, decode, read_bytes, read_documents, read_rows
+from patchjudge.tasks.columns import ON_GITHUB, TEST_COLUMNS, task_of
+from patchjudge.tasks.files import Row, decode, read_bytes, read_documents, read_rows
 
 log = logging.getLogger("patchjudge")
 _DATA_SET = re.compile(rf"{ON_GITHUB.pattern}(?:@.+)?")
@@ -54,26 +53,6 @@ def complete(tasks: Iterable[Task]) -> list[Task]:
         raise _untestable(own, "Give each a `test_command`, such as `python -m pytest tests`")
     filled = {task.instance_id: task for task in _fill_from_official(lacking)}
     return [filled.get(task.instance_id, task) for task in tasks]
-
-
-def with_extra_tests(tasks: Iterable[Task], path: str | Path) -> list[Task]:
-    """Add the stronger tests in a file to these tasks. Rows for other tasks are ignored, if one row is for these."""
-    path = Path(path)
-    if path.suffix in (".diff", ".patch"):
-        raise InputError(f"{path} is a bare patch, which names no task. Give rows of instance_id and extra_test_patch.")
-    patches: dict[str, Blob] = {}
-    for row in read_rows(path, by_id="extra_test_patch"):
-        with row.reading("row of extra tests"):
-            columns = row.columns()
-            instance_id, patch = as_id(columns["instance_id"]), extra_tests(columns)
-        if patch is None:
-            raise row.error("expected a diff that adds tests, as `extra_test_patch` or `aug_test_patch`")
-        if patches.setdefault(instance_id, patch) != patch:
-            raise row.error(f"{instance_id} already has other extra tests; join them into one diff")
-    tasks = list(tasks)
-    if not any(task.instance_id in patches for task in tasks):
-        raise InputError(f"{path} has extra tests for none of these tasks.")
-    return [task.replace(extra_test_patch=patches.get(task.instance_id, task.extra_test_patch)) for task in tasks]
 
 
 def _fill_from_official(lacking: dict[str, Task]) -> Iterator[Task]:

@@ -25,6 +25,7 @@ from patchjudge.verify.reports import UnittestId
 _STATUSES: dict[str, Status] = {"PASSED": "passed", "SKIPPED": "skipped", "XFAIL": "xfailed"}
 _PYTEST_PASS = re.compile(r"^PASSED (\S+)", re.MULTILINE)
 _UNITTEST_FAILURE = re.compile(r"^(?:FAIL|ERROR): (\S+ \(\S+?\)).*\n(?:(.+)\n)?-{70}$", re.MULTILINE)
+_SYMPY_RESULT = re.compile(r"^(test_\w+)\s+(ok|F|E)(?: +\[(?:OK|FAIL)\])?$", re.MULTILINE)
 _PACKAGE = "swebench.harness"
 _importing = threading.Lock()
 
@@ -157,7 +158,10 @@ def _text_for_parser(task: Task, log: bytes) -> str:
     text = log.decode(errors="replace")
     if task.log_parser != "parse_log_sympy":
         return text
-    # That parser takes quadratic time in a line's length, and reads only a line's two ends.
+    if not (task.fail_to_pass or task.pass_to_pass):
+        # That parser misses a file's last test and any whose line is wrapped. Only a task's lists rest on that.
+        text = _SYMPY_RESULT.sub(r"\1 \2", text)
+    # It takes quadratic time in a line's length, and reads only a line's two ends.
     return "\n".join(line if len(line) < 400 else line[:200] + line[-200:] for line in text.split("\n"))
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from patchjudge.cli import options
+from patchjudge.cli.commands import strengthen
 
 
 def run_command(
@@ -154,7 +155,12 @@ def resume_command(
         agent_command=agent_command,
         cluster=cluster,
     )
-    progress.finish(progress.watch(lambda watcher: pipeline.resume(folder, watcher=watcher, **changes)))
+    if (folder / "strengthening").is_dir():
+        from patchjudge.pipeline.strengthen import resume
+
+        strengthen.show(lambda told: resume(folder, progress=told, **changes))
+    else:
+        progress.finish(progress.watch(lambda watcher: pipeline.resume(folder, watcher=watcher, **changes)))
 
 
 def rescore_command(

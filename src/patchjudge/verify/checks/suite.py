@@ -103,6 +103,8 @@ class PatchedSandbox:
 
     def __init__(self, selector: TestSelector, shell: Sandbox, changed: list[str]) -> None:
         self.shell, self._selector, self._unbuilt = shell, selector, changed
+        self.log = b""
+        """Of the last run."""
 
     def write(self, files: Mapping[str, File | None]) -> None:
         write_files(self.shell, files)
@@ -117,7 +119,7 @@ class PatchedSandbox:
         guard = "test_timeout" if runner.settings.checks == "full" else "check_seconds"
         seconds, variables = getattr(runner.settings, guard), {"PYTHONHASHSEED": str(hash_seed)}
         command = self._selector.command(files)
-        _, results = command.run(self.shell, self._unbuilt, seconds, set_up=runner.is_set_up, env=variables)
+        self.log, results = command.run(self.shell, self._unbuilt, seconds, set_up=runner.is_set_up, env=variables)
         if self.shell.exceeded:
             raise LimitExceeded(self.shell.exceeded)
         if results.timed_out:
