@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from patchjudge.config import amend, load_settings
 from patchjudge.judge.driver import Driver, ScoreRequest, create_judge
+from patchjudge.judge.protocol import Judge
 from patchjudge.records.base import Blob, as_bytes
 from patchjudge.records.errors import InputError
 from patchjudge.records.evidence import Evidence
@@ -31,6 +32,11 @@ class PatchJudge:
         judge = create_judge(self.settings)
         self.name, self.version = judge.name, judge.version
         self._driver = Driver(judge)
+
+    @property
+    def implementation(self) -> Judge:
+        """The built-in judge or the model's."""
+        return self._driver.judge
 
     def judge(
         self,

@@ -93,7 +93,7 @@ def prompt_sections(evidence: Evidence, analysis: Analysis) -> list[PromptSectio
 
     def add(tag: str, name: str, text: str, priority: Priority) -> None:
         if text:
-            sections.append(PromptSection(tag, one_line(_escape(name)), _escape(text), priority))
+            sections.append(PromptSection(tag, one_line(escape(name)), escape(text), priority))
 
     add("issue", "the issue", evidence.task.problem_statement, Priority.ESSENTIAL)
     if analysis.diff.state == "not_a_patch":
@@ -118,6 +118,16 @@ def prompt_sections(evidence: Evidence, analysis: Analysis) -> list[PromptSectio
 def compose(sections: Sequence[PromptSection], room: int) -> Prompt:
     """The rubric and as many sections as fit in `room` tokens. Raise EvidenceTooLarge if an essential one does not."""
     used = tokens_in(rubric()["system"] + rubric()["closing"]) + _NOTE_BYTES // BYTES_PER_TOKEN
+    shown, omitted, used = fit(sections, room, used)
+    user = _user_message(shown, omitted)
+    messages = (Message(role="system", content=rubric()["system"]), Message(role="user", content=user))
+    return Prompt(messages, omitted, used)
+
+
+def fit(
+    sections: Sequence[PromptSection], room: int, used: int = 0
+) -> tuple[list[PromptSection], tuple[str, ...], int]:
+    """The sections that fit when `used` of `room` tokens are taken, the names of the rest, and the tokens then used."""
     sizes = {section: tokens_in(section.text) + _TAG_TOKENS for section in sections}
     needed = used + sum(size for section, size in sizes.items() if section.priority is Priority.ESSENTIAL)
     if needed > room:
@@ -131,9 +141,7 @@ def compose(sections: Sequence[PromptSection], room: int) -> Prompt:
             used += sizes[section]
         else:
             omitted[section] = section.name
-    names = tuple(omitted.values())
-    user = _user_message([section for section in sections if section not in omitted], names)
-    return Prompt((Message(role="system", content=rubric()["system"]), Message(role="user", content=user)), names, used)
+    return [section for section in sections if section not in omitted], tuple(omitted.values()), used
 
 
 @cache
@@ -156,13 +164,16 @@ def _user_message(sections: Sequence[PromptSection], omitted: Sequence[str]) -> 
     texts = [(section.tag, section.text) for section in sections]
     if omitted:
         texts.append(("omitted", rubric()["omitted"].format(omitted="; ".join(omitted))[:_NOTE_BYTES]))
-    # No text can hold its own hash, so none can close its block.
+    return "\n\n".join([*blocks(texts), rubric()["closing"]])
+
+
+def blocks(texts: Sequence[tuple[str, str]]) -> list[str]:
+    """Each text between its tags, which end in a hash. No text can hold its own hash, so none can close its block."""
     code = digest(texts)[:16]
-    blocks = [f"<{tag}-{code}>\n{text}\n</{tag}-{code}>" for tag, text in texts]
-    return "\n\n".join([*blocks, rubric()["closing"]])
+    return [f"<{tag}-{code}>\n{text}\n</{tag}-{code}>" for tag, text in texts]
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     """Break up control characters and control tokens, so that the text can only be read as data."""
     return _CONTROL_TOKEN.sub(r"\g<0>\\", inert(text.replace("\r\n", "\n")))
 
