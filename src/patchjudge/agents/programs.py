@@ -15,6 +15,7 @@ from patchjudge.diff.apply import apply
 from patchjudge.records.base import as_bytes
 from patchjudge.records.errors import Halted, InputError, LimitExceeded, Owner, PatchJudgeError, TaskError
 from patchjudge.records.model import Message
+from patchjudge.records.settings import AgentSettings
 from patchjudge.records.shell import Completed
 from patchjudge.records.task import Task
 from patchjudge.util.plugins import load_module
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 
 KEPT_OUTPUT = 2**20
 
+_GATEWAY_LIMITS = (
+    *("max_steps", "max_tokens", "max_cost"),
+    *("run_max_steps", "run_max_tokens", "run_max_cost", "run_max_seconds"),
+)
 _TAIL = 600
 _CANNOT_RUN = (126, 127)
 """The shell's statuses for a program that is not executable, and for one that is not found."""
@@ -110,6 +115,18 @@ class CommandAgent(Agent):
         env = {**task, **variables, **self._variables}
         done = session.run(self._command, timeout=math.inf, env=env, max_output=4 * KEPT_OUTPUT)
         return done, redact(session.excerpt(done, KEPT_OUTPUT))
+
+
+def refuse_unenforced_limits(settings: AgentSettings, before: AgentSettings | None = None) -> None:
+    """Raise InputError if a program with no gateway is given a limit on calls that it did not have `before`."""
+    if not settings.agent_command or settings.model:
+        return
+    before = before or AgentSettings()
+    if limits := [name for name in _GATEWAY_LIMITS if getattr(settings, name) not in (None, getattr(before, name))]:
+        raise InputError(
+            f"{' and '.join(limits)} cannot be enforced on --agent-command without --model, since PatchJudge does not "
+            "see the program's calls. Give --model, so that they pass through the gateway, or use max_seconds alone."
+        )
 
 
 def _check_finished(done: Completed) -> None:

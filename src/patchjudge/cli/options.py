@@ -43,8 +43,10 @@ Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run agents and tests on this Dask scheduler's workers.")
 ]
 ModelUrl = Annotated[str | None, Option(metavar="URL", help="The agent's OpenAI-compatible base URL.")]
-AgentCommand = Annotated[str | None, Option(metavar="CMD", help="Run this shell command as the agent.")]
-RunMaxCost = Annotated[float | None, Option(metavar="DOLLARS", help="The built-in agent's budget for the run.")]
+AgentCommand = Annotated[
+    str | None, Option(metavar="CMD", help="Run this shell command as the agent, with a gateway to --model.")
+]
+RunMaxCost = Annotated[float | None, Option(metavar="DOLLARS", help="The agents' budget for the run.")]
 ScoresBy = Annotated[
     str | None, Option("--judge", "--judge-model", metavar="NAME", help="Whose scores. [default: the run's last]")
 ]

@@ -30,6 +30,7 @@ def as_document(report: Report) -> dict[str, Any]:
         "confidence": CONFIDENCE,
         "answer": report.answer,
         "notes": summary.notes,
+        "in_progress": [attempt.as_json() for attempt in summary.in_progress],
         "totals": asdict(Counts.of(summary.attempts)),
         "agents": [_agent(stats) for stats in summary.agents],
         "comparisons": [_comparison(comparison) for comparison in report.comparisons],

@@ -12,6 +12,7 @@ from patchjudge.records.score import Verdict
 from patchjudge.records.verification import Outcome
 from patchjudge.report.agent_stats import MERGE_SCORE, MERGEABLE, RESOLVED, AgentStats, AttemptStats, Rubric, ScoreStats
 from patchjudge.report.formatting import plural
+from patchjudge.report.in_progress import InProgress, in_progress, progress_notes
 from patchjudge.store import Run
 from patchjudge.store.agent_identity import ambiguous_names
 
@@ -44,6 +45,7 @@ class Summary:
     agents: tuple[AgentStats, ...]
     """Best first, within each rubric."""
     notes: tuple[str, ...]
+    in_progress: tuple[InProgress, ...] = ()
 
     @property
     def rankings(self) -> dict[Rubric, list[AgentStats]]:
@@ -80,7 +82,9 @@ def summarise(runs: Sequence[Run], judge: str | None = None, scope: Scope = EVER
     agents = list(_agent_stats(groups))
     sparse = _with_few_tasks(agents)
     agents.sort(key=lambda stats: (stats.rubric, stats in sparse, _rank_key(stats), stats.name))
-    return Summary(tuple(str(run.path) for run in distinct), tuple(agents), tuple(_notes(agents)))
+    begun = tuple(attempt for run in distinct for attempt in in_progress(run, wanted))
+    notes = (*progress_notes(begun), *_notes(agents))
+    return Summary(tuple(str(run.path) for run in distinct), tuple(agents), notes, begun)
 
 
 def wanted_tasks(runs: Sequence[Run], scope: Scope) -> dict[str, set[str]]:

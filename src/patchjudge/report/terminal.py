@@ -19,6 +19,7 @@ from patchjudge.report.agent_stats import (
     Measure,
 )
 from patchjudge.report.formatting import DIFFERENCES_CAPTION, LEADERBOARD_CAPTION
+from patchjudge.report.in_progress import progress_table
 from patchjudge.report.statistics import Estimate
 from patchjudge.report.summary import FEW_AGENTS, Summary, heading, missing_evidence_notes
 from patchjudge.report.tables import findings, tables
@@ -59,7 +60,7 @@ def as_text(report: "Report") -> str:
         *map(wrap, summary.notes),
         _differences(report) if few or report.baseline else _differences_by_rank(report),
         *(_agent_lines(stats) for stats in summary.agents if few),
-        *map(table_lines, [*tables(summary), *findings(summary)]),
+        *map(table_lines, [*progress_table(summary.in_progress), *tables(summary), *findings(summary)]),
     ]
     return "\n\n".join(filter(None, map("\n".join, blocks)))
 

@@ -103,6 +103,15 @@ class RunFolder:
             raise InputError(f"Another process is working on {self.root}. Wait for it to finish, or stop it.") from None
         return file
 
+    def is_locked(self) -> bool:
+        """Whether a command holds the lock now."""
+        try:
+            with (self.root / ".lock").open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
 
 class Inventory(Record):
     """What a run folder held when a command last wrote to it.

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -159,6 +159,11 @@ class Run:
     def history(self, id: AttemptId) -> list[Score]:
         """Every score that the attempt ever had, by any judge, scorer or person, oldest first."""
         return sorted(self.scores.history(id) + self.custom_scores.history(id), key=lambda score: score.time)
+
+    @cached_property
+    def is_in_use(self) -> bool:
+        """Whether a command was working on the run when this was first asked."""
+        return self._folder.is_locked()
 
     def conversation(self, id: AttemptId) -> Log[Message]:
         return self._conversation(self.planned[id])

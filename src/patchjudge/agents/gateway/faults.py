@@ -10,14 +10,29 @@ from patchjudge.agents.gateway.upstream import Upstream
 from patchjudge.agents.session import LimitReached, Session
 from patchjudge.llm.faults import Fault, Kind, diagnose
 from patchjudge.llm.transport import Response
-from patchjudge.records.errors import Halted, ModelError
+from patchjudge.records.errors import Halted, ModelError, PatchJudgeError
 from patchjudge.records.settings import Settings
 from patchjudge.records.text import one_line
 
 _FAILED_ENDINGS = ("error", "failed", "insufficient_system_resource")
 _PASSING = (Kind.RATE_LIMIT, Kind.SERVER, Kind.UNREACHABLE, Kind.TIMEOUT)
+_MOST_REJECTIONS = 20
+"""In a row. A call that the server rejects is no step, so no other limit stops a program that repeats one."""
 _MOST_REFUSALS = 10
 _LONGEST_REFUSAL = 400
+
+
+class GatewayError(PatchJudgeError):
+    """The gateway itself failed, which is not the program's fault."""
+
+    kind = "gateway_failed"
+
+
+def as_ending(error: Exception) -> Exception:
+    """What ends the attempt after this error in one of the gateway's threads."""
+    if isinstance(error, PatchJudgeError | LimitReached):
+        return error
+    return GatewayError(f"The gateway failed: {type(error).__name__}: {error}")
 
 
 def fault_of(status: int, body: bytes, headers: Mapping[str, str] | None = None) -> Fault | None:
@@ -46,6 +61,7 @@ class Faults:
         """Why the latest call failed, if it did."""
         self._failing_since: float | None = None
         self._waiting_since: float | None = None
+        self._rejections = 0
         self._refusals: list[str] = []
 
     def refused(self, why: str) -> None:
@@ -62,10 +78,11 @@ class Faults:
 
     def answered(self) -> None:
         self._latest = self._failing_since = self._waiting_since = None
+        self._rejections = 0
         self._upstream.last_answer = time.monotonic()
 
     def failed(self, fault: Fault) -> None:
-        """Raise Halted if no call can succeed."""
+        """Raise what ends the attempt, if there is no use in going on."""
         self._latest, now = fault, time.monotonic()
         if fault.kind is Kind.KEY:
             raise Halted(f"{self._said(fault)} Check the key in {self._upstream.endpoint.variable}.")
@@ -73,7 +90,11 @@ class Faults:
             raise Halted(f"{self._said(fault)} Add credit to the account, or raise its limit.")
         if fault.kind is Kind.REDIRECT:
             raise Halted(f"{self._said(fault)} A key does not follow redirects, so give the final URL.")
-        if fault.kind in _PASSING:
+        if fault.kind not in _PASSING:
+            self._rejections += 1
+            if self._rejections >= _MOST_REJECTIONS:
+                self.blame(program_failed=True)
+        else:
             self._waiting_since = now
             self._failing_since = self._failing_since or now
             if now - max(self._failing_since, self._upstream.last_answer) > self._patience:

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from patchjudge import llm
 from patchjudge.agents.gateway.apis import Turn
-from patchjudge.agents.gateway.faults import Faults, fault_in
+from patchjudge.agents.gateway.faults import Faults, as_ending, fault_in
 from patchjudge.agents.gateway.policy import Call
 from patchjudge.agents.gateway.replay import Replay
 from patchjudge.agents.gateway.upstream import Upstream
-from patchjudge.agents.session import REMARK, LimitReached, Session
+from patchjudge.agents.session import REMARK, LimitReached, Session, shorten
 from patchjudge.llm.faults import Fault, Kind
 from patchjudge.llm.usage import events
 from patchjudge.records.base import Blob
@@ -29,6 +29,10 @@ from patchjudge.records.text import one_line
 from patchjudge.util.limits import Limit, Limits, Spent
 
 T = TypeVar("T")
+
+_LONGEST_MESSAGE = 2**20
+_MOST_NEW_MESSAGES = 500
+"""Of one request, the last so many are recorded."""
 
 
 class Question(NamedTuple):
@@ -80,18 +84,18 @@ class Ledger:
         """Record what is new in a request, unless its reply is saved."""
         return self._write(self._ask, call)
 
-    def admit(self) -> ExitStack:
-        """Room for one call within the limits, until the result is closed. Raises LimitReached or Halted."""
+    def admit(self, check: Callable[[], None]) -> ExitStack:
+        """Room for one call within the limits, until the result is closed. Raises what ends the attempt, or `check`."""
         with ExitStack() as room:
             try:
-                room.enter_context(self._budget.reserve(self._session.check))
+                room.enter_context(self._budget.reserve(check))
             except Halted:
-                self._session.check()
+                check()
                 if limit := Limits.of_attempt(self._settings).reached(Spent(self._budget.spent.replace(calls=0))):
                     raise LimitReached.of(limit) from None
                 raise
-            room.enter_context(self._upstream.budget.reserve(self._session.check))
-            self._session.check()
+            room.enter_context(self._upstream.budget.reserve(check))
+            check()
             if self._count_steps(1) > self._settings.max_steps:
                 raise LimitReached.of(Limit.STEPS)
             self._upstream.limits.take_step()
@@ -103,7 +107,7 @@ class Ledger:
         self._count_steps(-1)
         self._upstream.limits.add(steps=-1)
         room.close()
-        self._write(self.faults.failed, fault)
+        self._write(self._failed, fault)
 
     def answered(self, call: Call, question: Future[Question], answer: Answer, room: ExitStack) -> None:
         def record() -> None:
@@ -117,7 +121,7 @@ class Ledger:
         self._writer.shutdown()
         if self._uncounted:
             self._session.notes.append(
-                f"The usage lacks {self._uncounted} of its calls, which broke off before the server counted them."
+                f"The usage lacks the tokens of {self._uncounted} of the calls, which ended before they were counted."
             )
         if not self.replay.caught_up and self._mismatch:
             self._session.notes.append(self._mismatch)
@@ -132,15 +136,19 @@ class Ledger:
             try:
                 return work(*arguments)
             except Exception as error:
-                self._session.end(error if isinstance(error, Halted) else Halted(f"The gateway failed: {error}"))
+                self._session.end(as_ending(error))
                 raise
 
         return self._writer.submit(guarded)
 
+    def _failed(self, fault: Fault) -> None:
+        self._uncounted += fault.kind is Kind.TIMEOUT
+        self.faults.failed(fault)
+
     def _ask(self, call: Call) -> Question:
         assert call.api
         turns = list(call.api.turns(call.body))
-        key, new = self.replay.key(call, turns), list(self._new(turns))
+        key, new = self.replay.key(call, turns), list(self._new(turns))[-_MOST_NEW_MESSAGES:]
         if saved := self.replay.take(key, turns):
             reply, body = saved
             assert reply.recording
@@ -180,12 +188,13 @@ class Ledger:
             known = turn.answers in self._unanswered
             answers = turn.answers if known else next(iter(self._unanswered), turn.answers)
             self._unanswered.pop(answers, None)
-        return Message(role=turn.role, content=turn.text, tool_call_id=answers or None)
+            answers = self._session.secrets.hide(answers)
+        return Message(role=turn.role, content=shorten(turn.text, _LONGEST_MESSAGE), tool_call_id=answers or None)
 
     def _answered(self, call: Call, question: Future[Question], answer: Answer) -> None:
         assert call.api
         received = bytes(answer.received)
-        usage = self._upstream.meter.usage(call.api.name, received, answer.headers)
+        usage = self._upstream.meter_of(call.model).usage(call.api.name, received, answer.headers)
         said = list(events(received))
         body = call.api.joined(said) if answer.is_stream else next(iter(said), {})
         reply = call.api.reply(body)

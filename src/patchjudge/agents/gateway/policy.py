@@ -31,6 +31,7 @@ _PROGRAMS_OWN_TOOLS = re.compile(
     r"|functionDeclarations|function_declarations"
 )
 """The kinds of tool that the program runs itself, or that only choose among its tools."""
+_GEMINIS_TOOLS = re.compile(r"google|url_?context|code_?execution|enterprise|retrieval", re.IGNORECASE)
 _SERVER_OPTIONS = {
     *("websearchoptions", "searchparameters", "enablesearch", "searchoptions", "plugins", "datasources"),
     *("mcpservers", "container", "prompt", "preset", "cachedcontent", "background"),
@@ -154,10 +155,11 @@ def _without_folder(model: object) -> object:
 def _server_tools(tools: object) -> Iterator[str]:
     """The kinds among these tools that the server would run. Gemini names a kind by a key, and the rest by `type`."""
     for tool in objects(tools):
-        if "type" in tool:
-            kinds = [str(tool["type"] or "custom")]
+        kinds = [str(kind or "custom") for name, kind in tool.items() if name.casefold() == "type"]
+        if kinds or "input_schema" in tool or "function" in tool:
+            kinds += filter(_GEMINIS_TOOLS.match, tool)  # A proxy may take these beside another kind.
         else:
-            kinds = [] if "input_schema" in tool or "function" in tool else list(tool)
+            kinds = list(tool)
         yield from (kind for kind in kinds if not _PROGRAMS_OWN_TOOLS.fullmatch(kind))
         if kinds == ["shell"] and field(tool, "environment").get("type", "local") != "local":
             yield "hosted_shell"
@@ -169,6 +171,8 @@ def _fetched(content: object) -> Iterator[str]:
     pending = objects(content)
     while pending:
         part = pending.pop()
+        if str(part.get("type")).endswith("_tool_result"):
+            continue  # What an allowed search found. Its addresses are not fetched again.
         for name, value in part.items():
             if isinstance(value, str):
                 if name in _ADDRESSES and _REMOTE.match(value):

@@ -24,22 +24,23 @@ _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d{1,9})?(?: ?[AP]M)?(?:Z| ?[+-]\d\d:?\d\d
 _NUMBER = r"\d{1,15}(?:\.\d{1,20})?(?:e-\d\d)?"
 _TIMES = (
     rf"\d{{4}}[-/]\d\d[-/]\d\d(?:[T ]{_CLOCK})?|\d\d?/\d\d?/\d{{4}}",
-    rf"{_WEEKDAY}(?:{_MONTH} {{1,2}}\d\d?(?:st|nd|rd|th)?|\d\d? {_MONTH})(?:,? \d{{4}})?|{_MONTH} \d{{4}}",
+    rf"{_WEEKDAY}(?:(?:\d\d? )?{_MONTH} \d{{4}}|{_MONTH} {{1,2}}\d\d?(?:st|nd|rd|th)?(?:,? \d{{4}})?)",
     rf"(?<!:){_CLOCK}(?![\d:])",
     rf"(?:{_NUMBER} ?(?:[nuµm]?s|m|h|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|it/s|[kKMG]i?B/s)(?![A-Za-z])){{1,3}}",
     rf"(?i:(?:duration|elapsed|time|took|token count)\w{{0,12}}[\"'\\:= ]{{1,6}}){_NUMBER}",
+    r"\d{1,9}\.\d\duser .{1,100}resident\)k|\d{1,15}inputs\+.{1,80}swaps",  # GNU time
 )
 _NAMES = (
     r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
     r"0x[0-9a-fA-F]{6,16}|(?=[a-f]{0,63}\d)[0-9a-f]{7,64}(?:\.\d{1,9})?(?![A-Za-z0-9])",
     r"/(?:var/)?tmp/[\w.-]{1,80}|tmp[\w.]\w{7,10}|pytest-\d{1,9}",
 )
-_LABELS = r"(?i:[a-z]{0,10}_?id|cch|port|seed)[\"'\\:= ]{1,6}|(?:127\.0\.0\.1|localhost):"
+_LABELS = r"(?:(?i:id|[ptu]id|pgid|cch|port|seed)|[a-z]{1,12}I[dD])[\"'\\:= ]{1,6}|(?:127\.0\.0\.1|localhost):"
 _VARYING = re.compile(
     rf"(?<![A-Za-z0-9])(?:(?P<name>{'|'.join(_NAMES)})|{'|'.join(_TIMES)}"
     rf"|(?:{_LABELS})(?P<id>(?=[a-z_-]{{0,40}}\d)[\w-]{{1,80}}|[a-f]{{5,8}}\b))"
 )
-_PADDING = re.compile(r"([ =_-])\1+")
+_PADDING = re.compile(r"([=_-]|(?<=\S) )\1+")
 _SHORTEST_NAME = 2
 _QUOTED = 80
 
@@ -101,11 +102,10 @@ class Replay:
     def comparable(self, text: str) -> Comparable:
         """Every request repeats the conversation, so each text is worked out once."""
         if text not in self._texts:
-            hidden = self._hide(text)
-            names = {found["name"] or found["id"] or "" for found in _VARYING.finditer(hidden)}
+            names: set[str] = set()
+            lines = [_steady(line, names) for line in self._hide(text).replace("\\n", "\n").splitlines()]
             # Tools that work in parallel print their lines in any order.
-            lines = "\n".join(sorted(map(_steady, hidden.replace("\\n", "\n").splitlines())))
-            digest = blake2b(lines.encode(), digest_size=16).digest()
+            digest = blake2b("\n".join(sorted(lines)).encode(), digest_size=16).digest()
             self._texts[text] = Comparable(digest, frozenset(name for name in names if len(name) >= _SHORTEST_NAME))
         return self._texts[text]
 
@@ -155,9 +155,17 @@ class Replay:
         return set().union(*(self.comparable(turn.text).names for turn in turns if turn.role != "assistant"))
 
 
-def _steady(line: str) -> str:
-    """A longer duration also shortens the rule that pytest draws around it."""
-    return _PADDING.sub(r"\1", _VARYING.sub("?", line))
+def _steady(line: str, names: set[str] | None = None) -> str:
+    """The line without what varies. The ids and paths among that are added to `names`."""
+
+    def blank(found: re.Match[str]) -> str:
+        if names is not None:
+            names.add(found["name"] or found["id"] or "")
+        return "?"
+
+    steady, blanks = _VARYING.subn(blank, line)
+    # A longer duration shortens the rule that pytest draws around it, and a longer id the gap before it.
+    return _PADDING.sub(r"\1", steady) if blanks else steady
 
 
 def _first_missing(lines: Sequence[str], others: Sequence[str]) -> str | None:

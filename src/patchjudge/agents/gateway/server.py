@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import aiohttp
@@ -17,13 +18,12 @@ from aiohttp import web
 
 from patchjudge import llm
 from patchjudge.agents.gateway.apis import CHAT, field
-from patchjudge.agents.gateway.faults import Faults, fault_of
+from patchjudge.agents.gateway.faults import Faults, as_ending, fault_of
 from patchjudge.agents.gateway.ledger import Answer, Ledger
 from patchjudge.agents.gateway.policy import Call, Policy, Refused
 from patchjudge.agents.gateway.upstream import Upstream
-from patchjudge.agents.session import LimitReached, Session
+from patchjudge.agents.session import Session
 from patchjudge.llm.faults import Fault, Kind
-from patchjudge.records.errors import Halted
 from patchjudge.records.settings import Settings
 from patchjudge.sandbox.ports import MOST_CONNECTIONS
 from patchjudge.sandbox.protocol import Port
@@ -32,7 +32,7 @@ from patchjudge.util.limits import Spent
 MOST_BYTES = 32 << 20
 """Of one request, or of one reply."""
 
-_LAST_CALLS_SECONDS = 60
+_LAST_CALLS_SECONDS = 10
 """How long the calls that a program leaves in flight may take. They are paid for, so they belong in the record."""
 _LINGER_SECONDS = 1
 _POLL_SECONDS = 0.02
@@ -100,25 +100,26 @@ class _Server:
         self._timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=settings.model_timeout)
         self._in_cluster = bool(settings.cluster)
         self._calls: set[asyncio.Task[object]] = set()
+        self._over: Future[None] = Future()
+        """Set once the program has ended."""
 
     @contextmanager
     def running(self, port: Port) -> Iterator[None]:
-        over: Future[None] = Future()
-        thread = threading.Thread(target=self._run, args=[port, over], name="gateway", daemon=True)
+        thread = threading.Thread(target=self._run, args=[port], name="gateway", daemon=True)
         thread.start()
         try:
             yield
         finally:
-            over.set_result(None)
+            self._over.set_result(None)
             thread.join()
 
-    def _run(self, port: Port, over: Future[None]) -> None:
+    def _run(self, port: Port) -> None:
         try:
-            asyncio.run(self._serve(port, over))
+            asyncio.run(self._serve(port))
         except Exception as error:
-            self._session.end(Halted(f"The gateway failed: {error}"))
+            self._session.end(as_ending(error))
 
-    async def _serve(self, port: Port, over: Future[None]) -> None:
+    async def _serve(self, port: Port) -> None:
         application = web.Application(client_max_size=MOST_BYTES)
         application.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(application, access_log=None, logger=_quiet, shutdown_timeout=_POLL_SECONDS)
@@ -133,7 +134,7 @@ class _Server:
             self._client = client
             loop = asyncio.get_running_loop()
             with closing(await loop.create_server(connection, sock=port.listener.dup())):
-                await asyncio.shield(asyncio.wrap_future(over))
+                await asyncio.shield(asyncio.wrap_future(self._over))
             deadline = loop.time() + _LAST_CALLS_SECONDS
             while self._calls and loop.time() < deadline and not self._session.is_stopped:
                 await asyncio.wait(self._calls, timeout=_POLL_SECONDS)
@@ -155,8 +156,10 @@ class _Server:
         except Refused as refusal:
             self._ledger.faults.refused(str(refusal))
             return _error(403, str(refusal))
-        except (LimitReached, Halted) as ending:
-            self._session.end(ending)
+        except _Unwanted:
+            return _error(403, "The program has ended.")
+        except Exception as error:
+            self._session.end(as_ending(error))
             return _error(403, "PatchJudge has ended this attempt.")
         finally:
             self._calls.discard(task)
@@ -165,17 +168,25 @@ class _Server:
         given = [request.query.get("key", ""), *(request.headers.get(name, "") for name in _KEY_HEADERS)]
         return any(text.isascii() and secrets.compare_digest(text.removeprefix("Bearer "), key) for text in given)
 
+    def _check_wanted(self, request: web.Request) -> None:
+        """Raise if the attempt is over, or if nobody waits for the reply any more."""
+        self._session.check()
+        if self._over.done() or request.transport is None:
+            raise _Unwanted
+
     async def _step(self, request: web.Request, call: Call) -> web.StreamResponse:
         ledger = self._ledger
-        self._session.check()
-        question = ledger.ask(call)
+        check = partial(self._check_wanted, request)
+        check()
         # A cluster's coordinator says that the run's limit is reached when it is given a message.
-        if ledger.replay.unused or self._in_cluster:
+        must_wait = ledger.replay.unused or self._in_cluster
+        question = ledger.ask(call)
+        if must_wait:
             await asyncio.wait([asyncio.wrap_future(question)])
-            self._session.check()
+            check()
             if saved := question.result().saved:
                 return web.Response(body=saved[1], headers={"Content-Type": saved[0]})
-        room = await asyncio.to_thread(ledger.admit) if ledger.may_wait else ledger.admit()
+        room = await asyncio.to_thread(ledger.admit, check) if ledger.may_wait else ledger.admit(check)
         answer, fault = None, Fault(Kind.TIMEOUT, "the program ended before the reply came")
         try:
             with self._keeping_connection(await self._send(request, call)) as reply:
@@ -294,6 +305,10 @@ class _Server:
             return Fault(Kind.TIMEOUT, "it was silent for longer than `model_timeout`")
         kind = Kind.UNREACHABLE if isinstance(error, aiohttp.ClientConnectorError) else Kind.SERVER
         return Fault(kind, self._upstream.redacted(str(error) or type(error).__name__))
+
+
+class _Unwanted(Exception):
+    """The program went away before its call was made."""
 
 
 class _Unwelcome(asyncio.Protocol):

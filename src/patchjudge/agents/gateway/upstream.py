@@ -4,6 +4,7 @@ import os
 import re
 import urllib.request
 from collections.abc import Mapping
+from dataclasses import replace
 from urllib.parse import urlencode
 
 from patchjudge import llm
@@ -22,6 +23,7 @@ _SENT_HEADERS = re.compile(
     re.IGNORECASE,
 )
 """Any other could pick an account, or tell a proxy where to send the key."""
+_GEMINI_VERSION = re.compile(r"/v1(?:alpha|beta)?(?=/models/)")
 _SENT_PARAMETERS = ("alt", "beta")
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
@@ -49,9 +51,17 @@ class Upstream:
                     "The gateway adds the key outside, so take that name out of `agent_env` and `pass_env`."
                 )
 
+    def meter_of(self, model: str) -> Meter:
+        """The user's prices are for the run's own model, and not for those of `gateway_models`."""
+        return self.meter if model == self.endpoint.model else Meter(replace(self.endpoint, model=model))
+
     def url(self, call: Call, query: Mapping[str, str]) -> str:
         parameters = urlencode({name: query[name] for name in _SENT_PARAMETERS if name in query})
-        return self.endpoint.url(f"{call.route}?{parameters}", call.form)
+        url = self.endpoint.url(f"{call.route}?{parameters}", call.form)
+        if call.form == "gemini" and call.version != "/":
+            # Its versions differ in what they take, so the program's choice stands.
+            return _GEMINI_VERSION.sub(call.version, url, count=1)
+        return url
 
     def headers(self, call: Call, given: Mapping[str, str]) -> dict[str, str]:
         sent = {name: value for name, value in given.items() if _SENT_HEADERS.fullmatch(name)}
