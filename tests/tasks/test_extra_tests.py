@@ -2,9 +2,13 @@ import json
 
 import pytest
 
+from patchjudge.diff import parse
 from patchjudge.records.errors import InputError
+from patchjudge.records.model import Usage
+from patchjudge.records.strengthening import Strengthened
 from patchjudge.records.task import Task
 from patchjudge.tasks import load_tasks, with_extra_tests
+from patchjudge.tasks.extra_tests import dump
 from support.repos import FIX, WRONG_FIX
 
 TASKS = [Task(instance_id=name, problem_statement="") for name in ("a", "b")]
@@ -35,6 +39,8 @@ def test_a_task_can_hold_its_own_extra_tests(tmp_path):
     [
         ([{"instance_id": "a", "test_patch": FIX}], "expected a diff that adds tests"),
         ([{"a": "tests.diff"}], "line 1, key 'a': extra_test_patch must be the text of a diff"),
+        ([{"instance_id": "a", "files": {"../test_a.py": "pass"}}], "must be a plain path"),
+        ([{"instance_id": "a", "files": {"test_a.py": ["pass"]}}], "must be the text of its tests"),
         ([{"z": FIX}], "none of these tasks"),
         ([{"a": FIX}, {"a": WRONG_FIX}], "already has other extra tests"),
     ],
@@ -48,3 +54,17 @@ def test_a_bare_patch_is_told_to_name_its_task(tmp_path):
     (tmp_path / "tests.diff").write_text(FIX)
     with pytest.raises(InputError, match="names no task"):
         with_extra_tests(TASKS, str(tmp_path / "tests.diff"))
+
+
+@pytest.mark.parametrize("name", ["tests.jsonl", "tests.toml"])
+@pytest.mark.parametrize("text", ['x = "é\\n"\n\n', "x = '''a\\n\\\\n''' + \"\"\"b\"\"\"\ny = 1\n"])
+def test_written_files_come_back_whole_and_a_task_without_any_is_named(tmp_path, caplog, name, text):
+    files = {"a": {"tests/test_a.py": text}, "b": {}}
+    rows = [Strengthened(instance_id=id, files=own, tests=(), usage=Usage(cost=None)) for id, own in files.items()]
+    (tmp_path / name).write_bytes(dump(rows, tmp_path / name))
+
+    first, second = with_extra_tests(TASKS, tmp_path / name)
+
+    (file,) = parse(first.extra_test_patch.read()).files
+    assert "".join(f"{line.text}\n" for line in file.added) == text
+    assert (second.extra_test_patch, "all of the tests for b." in caplog.text) == (None, True)

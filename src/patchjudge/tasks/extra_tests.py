@@ -27,7 +27,7 @@ def with_extra_tests(tasks: Iterable[Task], path: str | Path) -> list[Task]:
         raise InputError(f"{path} is a bare patch, which names no task. Give rows of instance_id and extra_test_patch.")
     patches: dict[str, Blob | None] = {}
     unfinished = set()
-    for row in _toml_rows(path) if path.suffix == ".toml" else read_rows(path, by_id="extra_test_patch"):
+    for row in _toml_rows(path) if _is_toml(path) else read_rows(path, by_id="extra_test_patch"):
         with row.reading("row of extra tests"):
             columns = row.columns()
             instance_id, patch = as_id(columns["instance_id"]), _patch_of(columns)
@@ -45,10 +45,14 @@ def with_extra_tests(tasks: Iterable[Task], path: str | Path) -> list[Task]:
 
 def dump(rows: Iterable[Strengthened], path: Path) -> bytes:
     """As TOML, in which the tests stand as plain Python, if the path ends so. Otherwise as JSON Lines."""
-    plain = (row.model_dump(mode="json", exclude_none=path.suffix == ".toml") for row in rows)
-    if path.suffix == ".toml":
+    plain = (row.model_dump(mode="json", exclude_none=_is_toml(path)) for row in rows)
+    if _is_toml(path):
         return "\n".join(map(_as_toml, plain)).encode()
     return "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in plain).encode()
+
+
+def _is_toml(path: Path) -> bool:
+    return path.suffix.lower() == ".toml"
 
 
 def _patch_of(columns: dict[str, Any]) -> Blob | None:
