@@ -13,6 +13,7 @@ from patchjudge import pipeline
 from patchjudge.pipeline.cluster.worker import images_here
 from support.batches import column
 from support.model_server import ModelServer, bash, say
+from support.programs import calling_program
 from support.repos import calc_task
 from support.sandboxes import IMAGE, require
 
@@ -94,6 +95,15 @@ def test_the_runs_limit_holds_across_workers(cluster, tmp_path):
         run = pipeline.run(tasks, out=tmp_path / "run", cluster=cluster[0], **settings)
     assert len(server.requests) in (10, 11)
     assert pipeline.unfinished(run).retryable == {"attempt": 4}
+
+    # A program's gateway runs in the worker, with the worker's key.
+    with ModelServer(script, key=KEY) as server:
+        settings |= {"model_url": server.url, "agent_command": calling_program("native"), "run_max_steps": 4}
+        settings |= {"sandbox": "native", "tests": False}
+        run = pipeline.run(tasks[:3], out=tmp_path / "programs", cluster=cluster[0], **settings)
+        assert len(server.requests) in (4, 5)
+        run = pipeline.resume(run.path, run_max_steps=100)
+    assert (column(run, "patch"), len(server.requests)) == (["captured"] * 3, 9)
 
 
 def test_a_worker_says_which_images_it_has():

@@ -1,10 +1,6 @@
-import shlex
-from pathlib import Path
-
 import pytest
 
-import support
-from support.sandboxes import python_in
+from support.programs import calling_program
 
 KEY = "real-key-0f3c9a7e5b1d4c68"
 
@@ -17,6 +13,4 @@ def key(monkeypatch):
 
 @pytest.fixture
 def program():
-    """The command that runs some Python after support/calling_program.py."""
-    source = Path(support.__file__).with_name("calling_program.py").read_text()
-    return lambda kind="none", code="work()": shlex.join([python_in(kind), "-S", "-c", f"{source}\n{code}"])
+    return calling_program
