@@ -123,6 +123,8 @@ def test_what_varies_between_runs_is_left_out_of_the_comparison():
         ("Ran 4 tests in 0.001s\nreal\t0m1.204s", "Ran 4 tests in 0.010s\nreal\t1m0.5s"),
         ("Chunk ID: 901233\nWall time: 0.0511 seconds", "Chunk ID: fadebc\nWall time: 1.0 seconds"),
         ('{"duration_seconds": 0.1, "pid": 77}', '{"duration_seconds": 2, "pid": 1204}'),
+        ('{"chunk_id":"c5ea49","wall_time_seconds":6.14e-6}', '{"chunk_id":"770123","wall_time_seconds":0.00001}'),
+        ("Process Group PGID: 105", "Process Group PGID: 98"),
         ("<Point object at 0x7f3a2c1b90d0>", "<Point object at 0x7f99aa0013e0>"),
         ("/tmp/pytest-of-root/pytest-3/a /tmp/tmpq_8zx1ab/b", "/tmp/pytest-of-root/pytest-14/a /tmp/tmpkkvnwzyx/b"),
         (

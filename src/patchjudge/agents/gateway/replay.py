@@ -21,13 +21,13 @@ from patchjudge.records.model import Message
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}\.?"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d{1,9})?(?: ?[AP]M)?(?:Z| ?[+-]\d\d:?\d\d)?"
-_NUMBER = r"\d{1,15}(?:\.\d{1,20})?(?:e-\d\d)?"
+_NUMBER = r"\d{1,15}(?:\.\d{1,20})?(?:e-\d\d?)?"
 _TIMES = (
     rf"\d{{4}}[-/]\d\d[-/]\d\d(?:[T ]{_CLOCK})?|\d\d?/\d\d?/\d{{4}}",
     rf"{_WEEKDAY}(?:(?:\d\d? )?{_MONTH} \d{{4}}|{_MONTH} {{1,2}}\d\d?(?:st|nd|rd|th)?(?:,? \d{{4}})?)",
     rf"(?<!:){_CLOCK}(?![\d:])",
     rf"(?:{_NUMBER} ?(?:[nuµm]?s|m|h|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|it/s|[kKMG]i?B/s)(?![A-Za-z])){{1,3}}",
-    rf"(?i:(?:duration|elapsed|time|took|token count)\w{{0,12}}[\"'\\:= ]{{1,6}}){_NUMBER}",
+    rf"(?i:(?:duration|elapsed|time|took|token.count)\w{{0,12}}[\"'\\:= ]{{1,6}}){_NUMBER}",
     r"\d{1,9}\.\d\duser .{1,100}resident\)k|\d{1,15}inputs\+.{1,80}swaps",  # GNU time
 )
 _NAMES = (

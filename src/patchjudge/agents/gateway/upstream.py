@@ -19,7 +19,8 @@ from patchjudge.util.redact import HIDDEN, SHORTEST_KEY, redact
 
 _SENT_HEADERS = re.compile(
     r"accept|user-agent|anthropic-(version|beta)|openai-beta|x-stainless-[\w-]+|x-goog-api-client|x-app|x-title"
-    r"|http-referer|originator|(x-)?(session|conversation)[_-](id|affinity)",
+    r"|http-referer|originator|(x-)?(session|conversation|thread)[_-](id|affinity)"
+    r"|x-codex-beta-features|x-openai-internal-codex-responses-lite",
     re.IGNORECASE,
 )
 """Any other could pick an account, or tell a proxy where to send the key."""
