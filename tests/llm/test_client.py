@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +10,7 @@ from patchjudge import llm
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message, Usage
 from patchjudge.records.settings import ModelSettings
+from support import vendors
 from support.model_server import ModelServer, Response, bash, call, drop, error, hang, overflow, rate_limit, say
 
 HELLO = [Message(role="system", content="Be brief."), Message(role="user", content="hello")]
@@ -190,6 +193,8 @@ def test_a_stop_ends_any_wait(reply):
         (overflow(), llm.ContextOverflow),
         (error(400, "request (9000 tokens) exceeds the available context size (8192 tokens)"), llm.ContextOverflow),
         (error(422, "`inputs` tokens + `max_new_tokens` must be <= 32768"), llm.ContextOverflow),
+        (error(400, "Prompt exceeds max length", code="1261"), llm.ContextOverflow),
+        (error(400, "Range of input length should be [1, 30720]"), llm.ContextOverflow),
         (error(400, "gemma does not support tools"), llm.ToolsUnsupported),
         (error(400, '"auto" tool choice requires --enable-auto-tool-choice'), llm.ToolsUnsupported),
         (error(400, "Blocked by our content management policy."), llm.Refused),
@@ -213,7 +218,7 @@ def test_rejected_options_are_dropped_once_and_what_was_sent_is_recorded():
 
     with ModelServer(reasoning_model) as server:
         model = client(server)
-        assert model.complete(HELLO, **OPTIONS).sent == {"max_completion_tokens": 50}
+        assert model.complete(HELLO, **OPTIONS).sent == {"api": "chat", "max_completion_tokens": 50}
         server.requests.clear()
         model.complete(HELLO, **OPTIONS)
     assert [request.messages for request in server.requests] == [[{"role": "user", "content": "Be brief.\n\nhello"}]]
@@ -223,7 +228,7 @@ def test_an_echo_of_the_request_does_not_cost_innocent_options():
     detail = [{"loc": ["body", "response_format"], "msg": "Not permitted", "input": {"temperature": 0.1}}]
     with ModelServer([Response({"detail": detail}, 422), say("hi")]) as server:
         sent = client(server).complete(HELLO, **OPTIONS).sent
-    assert sent == {"temperature": 0.1, "max_tokens": 50, "response_format": "json_object"}
+    assert sent == {"api": "chat", "temperature": 0.1, "max_tokens": 50, "response_format": "json_object"}
 
 
 def test_structured_output_that_is_refused_without_a_reason_is_dropped():
@@ -252,3 +257,41 @@ def test_an_absurd_token_count_leaves_the_cost_unknown():
     with ModelServer([say("done", tokens=(1e308, 20))]) as server:
         usage = client(server, model_input_price=3, model_output_price=15).complete(HELLO).message.usage
     assert (usage.input_tokens, usage.cost) == (0, None)
+
+
+def test_effort_extra_body_and_headers_are_sent_and_a_secret_header_is_not_echoed():
+    options = {
+        "model_extra_body": {"top_k": 5, "response_format": {"x": 1}},
+        "model_headers": {"api-key": "header-secret"},
+    }
+    with ModelServer([say("It is header-secret")]) as server:
+        reply = client(server, model_reasoning_effort="high", **options).complete(HELLO, **OPTIONS)
+    (request,) = server.requests
+    assert (request.body["reasoning_effort"], request.body["top_k"]) == ("high", 5)
+    assert request.body["response_format"].keys() == {"type", "json_schema", "x"}
+    assert (request.headers["api-key"], reply.message.content) == ("header-secret", "It is ***")
+
+
+def test_a_reply_that_a_proxy_gives_up_on_is_streamed_unless_the_server_cannot():
+    def behind_a_proxy(request):
+        return vendors.Chat([], "hi")(request) if request.body["stream"] else error(524, "A timeout occurred")
+
+    with ModelServer(behind_a_proxy) as server:
+        assert client(server).complete(HELLO).message.usage.output_tokens == 1000
+        server.script = lambda request: error(400, "Cannot stream.") if request.body["stream"] else say("hi")
+        assert client(server, model_stream=True).complete(HELLO).message.content == "hi"
+
+
+def test_a_models_own_markup_passes_unchanged_both_ways():
+    text = "Split at <think>a</think> and <|im_end|>"
+    with ModelServer([say(text)]) as server:
+        model = llm.Client("Qwen/Qwen3-8B", server.url, ModelSettings())
+        assert model.complete([Message(role="user", content=text)]).message.content == server.requests[0].text == text
+
+
+def test_nothing_of_the_libraries_is_loaded_before_a_call():
+    loaded = (
+        "import sys, patchjudge.cli, patchjudge.pipeline, patchjudge.llm, patchjudge.judge.model; print(*sys.modules)"
+    )
+    modules = subprocess.run([sys.executable, "-c", loaded], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"pydantic_ai", "genai_prices", "openai", "anthropic", "google.genai"} & set(modules)

@@ -139,3 +139,24 @@ def test_a_base_url_may_be_written_as_people_paste_it(url):
 def test_what_is_not_a_base_url_is_refused(url):
     with pytest.raises(InputError, match="not a model's base URL"):
         resolve("m", url, "model")
+
+
+@pytest.mark.parametrize(
+    ("model", "variable", "host", "name", "api"),
+    [
+        ("gpt-5", "OPENAI_API_KEY", "api.openai.com", "gpt-5", "responses"),
+        ("openai/gpt-oss-120b", "HF_TOKEN", "router.huggingface.co", "openai/gpt-oss-120b", "chat"),
+        ("anthropic/claude-opus-4-5", "ANTHROPIC_API_KEY", "api.anthropic.com", "claude-opus-4-5", "messages"),
+        ("gemini-2.5-pro", "GOOGLE_API_KEY", "generativelanguage.googleapis.com", "gemini-2.5-pro", "gemini"),
+        ("openrouter/anthropic/claude-x", "OPENROUTER_API_KEY", "openrouter.ai", "anthropic/claude-x", "chat"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
+def test_a_name_picks_the_vendor_and_its_key_goes_nowhere_else(monkeypatch, model, variable, host, name, api):
+    monkeypatch.setenv(variable, "vendor-secret")
+    endpoint = resolve(model, None)
+    assert (endpoint.parts.hostname, endpoint.model, endpoint.apis[0]) == (host, name, api)
+    assert ["vendor-secret" in value for value in endpoint.credentials(api).values()] == [True]
+    with ModelServer([error(400)]) as server, pytest.raises(CallFailed):
+        Client(model, server.url, ModelSettings(model_api=api)).complete(HELLO)
+    assert "secret" not in repr([(each.path, each.headers.items(), each.body) for each in server.requests])

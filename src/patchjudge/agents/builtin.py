@@ -3,6 +3,7 @@
 The next move follows from the saved messages alone, so resuming after a kill is the same code as starting.
 """
 
+import math
 import re
 import threading
 import tomllib
@@ -12,12 +13,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from patchjudge import llm
-from patchjudge.agents.session import Agent, Conversation, LimitReached, Session, shorten
+from patchjudge.agents.session import REMARK, Agent, Conversation, LimitReached, Session, shorten
+from patchjudge.llm.usage import Prices
 from patchjudge.llm.wire import document
 from patchjudge.records.errors import Halted, InputError
 from patchjudge.records.model import Message, ToolCall, Usage
 from patchjudge.records.settings import AgentSettings
-from patchjudge.util.limits import Limit, Limits, Spent
+from patchjudge.util.limits import Limits, Spent
 from patchjudge.util.plugins import read_small
 
 MOST_BAD_REPLIES = 5
@@ -27,6 +29,15 @@ _BASH_PARAMETERS = {"type": "object", "properties": {"command": {"type": "string
 
 CUT_OFF = "\n[cut off]"
 """Ends a saved reply that the server did not finish."""
+MALFORMED = "\n[malformed call]"
+"""Ends a saved reply whose tool call the server could not parse, and left out."""
+
+# How models write a call. It is left in the text when the server does not know the markup, or the model got it wrong.
+_RAW_CALL = re.compile(
+    r"<(?:\w+:)?(?:tool_call|function_call|function=|invoke )|\[TOOL_CALLS\]|<\W(?:tool.call|python_tag|DSML)"
+    r"""|to=functions\.|\A\s*\{\s*"name":\s*"bash\""""
+)
+_QUOTED = re.compile(r"`[^`\n]*`")
 
 # Models are trained in other harnesses, and end as they learned to there.
 _ENDING_TOOLS = {"submit", "finish"}
@@ -34,8 +45,6 @@ _ENDING_COMMAND = re.compile(r"""(?:^|&&|;)[ \t]*echo ["']?COMPLETE_TASK_AND_SUB
 _OPENING_FENCE = re.compile(r"(`{3,})(?:bash|sh|shell)", re.IGNORECASE)
 
 _LEAST_OUTPUT = 400
-
-_EXIT_REASONS = {Limit.STEPS: "step_limit", Limit.TOKENS: "token_limit", Limit.COST: "cost_limit"}
 
 _PLACEHOLDER = re.compile(r"\{\{ *(\w+) *\}\}")
 
@@ -100,7 +109,8 @@ class ContextWindow:
         self._output_limit: int | None = None
 
     def view(self, messages: Sequence[Message]) -> list[Message]:
-        system = next(message for message in reversed(messages) if message.role == "system")
+        systems = (message for message in reversed(messages) if message.role == "system")
+        system = next(message for message in systems if not message.content.startswith(REMARK))
         task, *steps = _steps(messages)
         if self._dropped:
             note = self._prompts("steps_left_out", steps=self._dropped)
@@ -171,8 +181,8 @@ class BuiltinAgent(Agent):
         self._settings = settings
         self._prompts = prompts or Prompts(settings.agent_prompts)
         self._limits = RunLimits(settings, earlier)
-        paid = with_prices(earlier.usage, settings)
-        budget = llm.Budget(settings.run_max_cost, settings.run_max_tokens, paid, name="run_max_cost or run_max_tokens")
+        limits = settings.run_max_cost, settings.run_max_tokens
+        budget = llm.Budget(*limits, earlier.usage, name="run_max_cost or run_max_tokens")
         self._client = client or llm.Client(model, settings.model_url, settings, budget=budget, stop=stop)
         self._tools = [llm.Tool("bash", self._prompts("tool"), _BASH_PARAMETERS)]
         self._systems = {
@@ -216,8 +226,12 @@ class BuiltinAgent(Agent):
             self._ask(session, window)
 
     def _ask(self, session: Conversation, window: ContextWindow) -> None:
-        check_attempt_limits(session, self._settings)
-        self._no_price |= with_prices(session.usage, self._settings).cost is None
+        session.check()
+        # Prices that are first known on a resume also count for the earlier calls.
+        usage = self._client.meter.priced(session.usage)
+        if limit := Limits.of_attempt(self._settings).reached(Spent(usage)):
+            raise LimitReached.of(limit)
+        self._no_price |= usage.cost is None
         if self._settings.max_cost and self._no_price:
             raise Halted("max_cost is set, but the cost is unknown. Set model_input_price and model_output_price.")
         text = self._choose_form(session)
@@ -233,14 +247,16 @@ class BuiltinAgent(Agent):
             self._limits.add(steps=error.usage.calls - 1)
             self._recover(session, window, error)
         else:
-            message = reply.message.replace(content=reply.message.content + CUT_OFF) if reply.cut_off else reply.message
-            session.record(message, waited=reply.waited)
+            ending = CUT_OFF if reply.cut_off else MALFORMED if reply.malformed else ""
+            session.record(reply.message.replace(content=reply.message.content + ending), waited=reply.waited)
             self._limits.add(seconds=session.messages[-1].seconds)
 
     def _recover(self, session: Conversation, window: ContextWindow, error: llm.CallFailed) -> None:
-        if error.usage.calls:
-            # It was billed, so it must be in the record whatever happens next.
+        # What was billed must be in the record whatever happens next. Only a refusal is the model's own word.
+        if isinstance(error, llm.Refused) and error.usage.calls:
             session.record(Message(role="assistant", content=f"[{error}]{CUT_OFF}", usage=error.usage))
+        elif error.usage != Usage():
+            session.record(Message(role="system", content=f"{REMARK}{error}]", usage=error.usage), waited=math.inf)
         if isinstance(error, llm.ToolsUnsupported) and self._settings.tool_calls == "auto":
             self._no_tools = True
         elif isinstance(error, llm.Refused):
@@ -248,7 +264,8 @@ class BuiltinAgent(Agent):
         elif not isinstance(error, llm.ContextOverflow):
             raise error
         elif not window.shrink(session.messages):
-            raise LimitReached("context_limit")
+            # A server that cuts even the task is set up wrongly, which says nothing of the model.
+            raise error if isinstance(error, llm.PromptCut) else LimitReached("context_limit")
 
     def _choose_form(self, session: Conversation) -> bool:
         """True for the text form. A change of form is a new system message, which takes the place of the old."""
@@ -264,9 +281,9 @@ class BuiltinAgent(Agent):
         reply = session.messages[index]
         answered = sum(message.role != "system" for message in session.messages[index + 1 :])
         actions = self._actions(session, reply)
-        if not actions and reply.content.endswith(CUT_OFF):
+        if not actions and (complaint := self._complaint(session, reply)):
             if not answered:
-                session.record(Message(role="user", content=self._prompts("cut_off")))
+                session.record(Message(role="user", content=complaint))
             return False
         if answered > len(actions):
             return False  # The caller has answered what was to be the last word.
@@ -278,6 +295,16 @@ class BuiltinAgent(Agent):
         for action in actions[answered:]:
             self._perform(session, action, execute, f"\n\n{self._prompts('extra_blocks')}" if extra else "")
         return not actions or any(action.ends for action in actions)
+
+    def _complaint(self, session: Conversation, reply: Message) -> str | None:
+        """What to tell a model whose reply has no action. None if that reply is its last word."""
+        if reply.content.endswith(CUT_OFF):
+            return self._prompts("cut_off")
+        said = _QUOTED.sub("", reply.content.rpartition("</think>")[2])
+        if reply.content.endswith(MALFORMED) or _RAW_CALL.search(said):
+            form = self._prompts("text_form" if self._in_text_form(session) else "native_form")
+            return self._prompts("unparsed_call", form=form)
+        return None
 
     def _actions(self, session: Conversation, reply: Message) -> list[Action]:
         if reply.tool_calls or self._settings.tool_calls == "native":
@@ -298,19 +325,10 @@ class BuiltinAgent(Agent):
         self._limits.add(seconds=session.messages[-1].seconds)
 
 
-def check_attempt_limits(session: Conversation, settings: AgentSettings) -> None:
-    """End the attempt if it has reached a limit. That is its result, whereas a run's limit leaves it pending."""
-    session.check()
-    if limit := Limits.of_attempt(settings).reached(Spent(with_prices(session.usage, settings))):
-        raise LimitReached(_EXIT_REASONS[limit])
-
-
 def with_prices(usage: Usage, settings: AgentSettings) -> Usage:
     """The usage with its cost. Prices that are first given on a resume also count for the earlier calls."""
-    read, written = settings.model_input_price, settings.model_output_price
-    if usage.cost is not None or read is None or written is None:
-        return usage
-    return usage.replace(cost=(usage.input_tokens * read + usage.output_tokens * written) / 1e6)
+    prices = Prices.of(settings)
+    return prices.applied(usage) if prices and usage.cost is None else usage
 
 
 def tool_actions(reply: Message) -> list[Action]:

@@ -95,7 +95,8 @@ class Conversation:
         message = message.replace(seconds=max(time.monotonic() - self._since - waited, 0.0), time=now())
         hide = self._secrets.hide
         calls = tuple(call.replace(arguments=hide(call.arguments)) for call in message.tool_calls)
-        self._conversation.append(message.replace(content=hide(message.content), tool_calls=calls))
+        native = message.native and hide(message.native)
+        self._conversation.append(message.replace(content=hide(message.content), tool_calls=calls, native=native))
         self.messages.append(message)
         self.usage = self.usage + message.usage if message.usage else self.usage
         self._seconds += message.seconds
@@ -103,7 +104,7 @@ class Conversation:
 
     def replay(self, reply: Message) -> None:
         """Note that a reply of an earlier try is acted on again."""
-        self._conversation.append(reply.replace(replayed=True, usage=None, seconds=0.0))
+        self._conversation.append(reply.replace(replayed=True, usage=None, native=None, seconds=0.0))
 
     def finish_step(self, command: str, output: Message) -> None:
         """Save the command's output. A later try goes on from here."""

@@ -34,7 +34,7 @@ ExtraTests = Annotated[
 ]
 NoTests = Annotated[bool, Option("--no-tests", help="Score without running any test.")]
 JudgeModel = Annotated[str | None, Option(metavar="NAME", help="Judge with this model, not the built-in judge.")]
-JudgeUrl = Annotated[str | None, Option(metavar="URL", help="The judge's OpenAI-compatible base URL.")]
+JudgeUrl = Annotated[str | None, Option(metavar="URL", help="The judge's base URL, if its model's name does not tell.")]
 JudgeSamples = Annotated[int | None, Option(metavar="N", help="Judgements per patch; the median counts.")]
 Scorers = Annotated[
     list[str] | None, Option("--scorer", metavar="SPEC", help="A custom scorer: module:name or a file. Repeatable.")
@@ -42,7 +42,7 @@ Scorers = Annotated[
 Cluster = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run agents and tests on this Dask scheduler's workers.")
 ]
-ModelUrl = Annotated[str | None, Option(metavar="URL", help="The agent's OpenAI-compatible base URL.")]
+ModelUrl = Annotated[str | None, Option(metavar="URL", help="The agent's base URL, if its model's name does not tell.")]
 AgentCommand = Annotated[
     str | None, Option(metavar="CMD", help="Run this shell command as the agent, with a gateway to --model.")
 ]

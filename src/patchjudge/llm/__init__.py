@@ -1,4 +1,4 @@
-"""Calls to any OpenAI-compatible endpoint: keys, prices, budgets and back-off."""
+"""Calls to a model at any vendor or compatible server: keys, prices, budgets and back-off."""
 
 from patchjudge.llm.budget import Budget
 from patchjudge.llm.client import Client
@@ -7,6 +7,7 @@ from patchjudge.llm.wire import (
     CallFailed,
     ContextOverflow,
     Exchange,
+    PromptCut,
     Refused,
     Reply,
     TimedOut,
@@ -22,6 +23,7 @@ __all__ = [
     "Client",
     "ContextOverflow",
     "Exchange",
+    "PromptCut",
     "Refused",
     "Reply",
     "Request",

@@ -7,13 +7,16 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from pydantic import JsonValue
+from pydantic_core import to_json
 
 from patchjudge.llm.budget import Budget
 from patchjudge.llm.dialect import Dialect, Request
-from patchjudge.llm.endpoint import Role, resolve
-from patchjudge.llm.faults import Fault, Kind, diagnose
+from patchjudge.llm.endpoint import Api, Role, resolve
+from patchjudge.llm.faults import Fault, Kind, diagnose, unfinished, was_cut
 from patchjudge.llm.gate import OUTAGE_SECONDS, Gate, log
 from patchjudge.llm.transport import ReplyTooLong, Response, Transport
 from patchjudge.llm.usage import Meter, Prices
@@ -21,11 +24,13 @@ from patchjudge.llm.wire import (
     CallFailed,
     ContextOverflow,
     Exchange,
+    PromptCut,
     Refused,
     Reply,
     TimedOut,
     Tool,
     ToolsUnsupported,
+    document,
 )
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message, Usage
@@ -33,6 +38,8 @@ from patchjudge.records.settings import ModelSettings
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
+LONG_REPLY_SECONDS = 30.0
+"""Proxies drop a connection that is silent for a minute or so."""
 
 _NEXT_STEP = {
     Kind.KEY: "Check the key in {variable}.",
@@ -42,20 +49,34 @@ _NEXT_STEP = {
 }
 _ERRORS = {Kind.OVERFLOW: ContextOverflow, Kind.FILTERED: Refused, Kind.TIMEOUT: TimedOut}
 _ABOUT_TOOLS = re.compile(r"support\w* (for )?(tool|function)|(tool|function).{0,60}(support|requires|permitted)", re.I)
+_WANTS_RESPONSES = re.compile(r"v1/responses|responses.(api|endpoint)|not a chat model", re.IGNORECASE)
+_ABOUT_REASONING = re.compile(r"signature|reasoning_content", re.IGNORECASE)
+_SILENCE = re.compile(r"HTTP (408|504|524)")
 
 
 @dataclass(slots=True)
 class _Call:
+    """One request, over all its tries."""
+
     request: Request
     dialect: Dialect
     started: float = field(default_factory=time.monotonic)
     faults: Counter[Kind] = field(default_factory=Counter)
+    body: bytes = b""
+    sent: dict[str, JsonValue] = field(default_factory=dict)
+    asked: float = 0.0
+    """When the last try was sent."""
+    counted: int = 0
+    """The input tokens of the last try."""
+    billed: Usage = field(default_factory=Usage)
 
-    def refused(self, fault: Fault) -> Exchange:
-        return Exchange(self.dialect.body(self.request), fault.body, self.dialect.options(self.request), Usage())
+    def exchange(self, answer: bytes, waited: float = 0.0) -> Exchange:
+        return Exchange(self.body, answer, self.sent, self.billed, waited)
 
 
 class Client:
+    """Calls one model, for the agent or the judge, whose settings `role` picks."""
+
     def __init__(
         self,
         model: str,
@@ -68,18 +89,23 @@ class Client:
         in_flight: float = math.inf,
     ) -> None:
         self.model = model
-        self.endpoint = resolve(model, url, role)
-        self.budget = budget or Budget()
-        self._settings = settings
+        self.endpoint = resolve(model, url, role, getattr(settings, f"{role}_api"))
         self.meter = Meter(self.endpoint, Prices.of(settings, role))
+        self.budget = budget or Budget()
         self.budget.spent = self.meter.priced(self.budget.spent)
-        self._transport = Transport(self.endpoint)
+        self._settings = settings
+        self._effort: str | None = getattr(settings, f"{role}_reasoning_effort")
+        self._extra_body: dict[str, JsonValue] = getattr(settings, f"{role}_extra_body")
+        self._transport = Transport(self.endpoint, getattr(settings, f"{role}_headers"))
         self._gate = Gate(stop or threading.Event(), in_flight)
         self._accepted: Dialect | None = None
+        self._refuses_streams = False
 
     def check(self) -> None:
         """Raise Halted if the endpoint is unreachable or refuses the key. This costs nothing."""
-        fault = self._try("models", None, min(self._settings.model_timeout, 20))
+        api = self.endpoint.apis[0]
+        headers = {"anthropic-version": "2023-06-01"} if api == "messages" else {}
+        fault = self._fetch(api, "models", headers, None, min(self._settings.model_timeout, 20))
         if not isinstance(fault, Fault):
             return
         # A key that may call a model need not be allowed to list them.
@@ -98,30 +124,70 @@ class Client:
         max_tokens: int | None = None,
     ) -> Reply:
         """Raise CallFailed when this call cannot succeed, and Halted when no call can."""
-        return self.send(Request(self.endpoint.model, messages, tools, schema, temperature, max_tokens)).reply()
+        return self.send(Request(self.model, messages, tools, schema, temperature, max_tokens)).reply()
 
     def send(self, request: Request) -> Exchange:
         """The first half of `complete`, for a caller that saves the raw reply before reading it."""
         queued = time.monotonic()
         with self.budget.reserve(self._gate.check):
-            call = _Call(request, self._accepted or Dialect())
-            while True:
-                body = call.dialect.body(request)
-                with self._gate.turn():
-                    asked = time.monotonic()
-                    answer = self._try("chat/completions", body, self._settings.model_timeout)
-                if isinstance(answer, Response):
-                    break
+            dialect = self._accepted or self._first_dialect(self.endpoint.apis[0])
+            call = _Call(replace(request, model=self.endpoint.model), dialect)
+            while isinstance(answer := self._try(call), Fault):
                 self._recover(call, answer)
-            usage = self.meter.usage("chat", answer.body, answer.headers)  # type: ignore[arg-type]
-            self.budget.add(usage)
-        self._gate.answered()
+        self._gate.answered(request.step)
+        if time.monotonic() - call.asked > LONG_REPLY_SECONDS and "x-litellm-response-cost" not in answer.headers:
+            self._stream_from_now(call)
         self._accepted = call.dialect
-        return Exchange(body, answer.body, call.dialect.options(request), usage, asked - queued)
+        exchange = call.exchange(answer.body, call.asked - queued)
+        if was_cut(request.messages, counted := call.counted):
+            raise PromptCut(
+                f"{self.model} at {self.endpoint.shown} read only {counted:,} tokens of the prompt. "
+                "Give the server a longer context, as with OLLAMA_CONTEXT_LENGTH.",
+                exchange,
+            )
+        return exchange
 
-    def _try(self, route: str, body: bytes | None, timeout: float) -> Response | Fault:
+    def _first_dialect(self, api: Api) -> Dialect:
+        """Not every compatible server streams tool calls and costs, so it is asked to only for long replies."""
+        stream = self._settings.model_stream
+        return Dialect(api, stream=bool(api != "chat" or self.endpoint.vendor) if stream is None else stream)
+
+    def _stream_from_now(self, call: _Call) -> None:
+        if self._settings.model_stream is None and not self._refuses_streams:
+            call.dialect = replace(call.dialect, stream=True)
+
+    def _try(self, call: _Call) -> Response | Fault:
+        from patchjudge.llm.codec import encode
+
         try:
-            response = self._transport.request(route, body, timeout, self._gate.check_stop)
+            route, headers, body = encode(call.request, call.dialect, self.endpoint.vendor, self._effort)
+        except ValueError as error:
+            return Fault(Kind.REJECTED, str(error))
+        body = _merged(body | call.dialect.chat_options(call.request), self._extra_body)
+        call.body, call.sent = to_json(body), call.dialect.sent(body)
+        with self._gate.turn():
+            call.asked = time.monotonic()
+            answer = self._fetch(call.dialect.api, route, headers, call.body, self._settings.model_timeout)
+        if isinstance(answer, Fault):
+            return answer
+        if call.dialect.api == "messages" and "choices" in document(answer.body):
+            # The server answers every path with a chat completion.
+            call.dialect, call.sent["api"] = self._first_dialect("chat"), "chat"
+        fault = unfinished(answer)
+        usage = self.meter.usage(call.dialect.api, answer.body, {k.lower(): v for k, v in answer.headers.items()})
+        call.counted = usage.input_tokens
+        if not fault or usage.tokens or usage.cost:
+            # A try that the provider failed is paid for, but is not one of the agent's steps.
+            usage = usage.replace(calls=0) if fault else usage
+            self.budget.add(usage)
+            call.billed += usage
+        return fault or answer
+
+    def _fetch(
+        self, api: Api, route: str, headers: dict[str, str], body: bytes | None, timeout: float
+    ) -> Response | Fault:
+        try:
+            response = self._transport.request(api, route, headers, body, timeout, self._gate.check_stop)
         except TimeoutError:
             return Fault(Kind.TIMEOUT, f"no reply within {timeout:g} s")
         except ConnectionError as error:
@@ -133,15 +199,18 @@ class Client:
     def _recover(self, call: _Call, fault: Fault) -> None:
         """Return when the call is worth another try."""
         why = self._explain(fault)
+        if dialect := self._other_api(call, fault) or self._other_options(call, fault):
+            log.info("%s Trying in another form.", why)
+            self._refuses_streams |= dialect.api == call.dialect.api and dialect.stream < call.dialect.stream
+            call.dialect = dialect
+            return
         if fault.kind in _NEXT_STEP:
             raise self._gate.halt(why)
-        if fault.kind in (Kind.REJECTED, Kind.SERVER):
-            if call.request.tools and _ABOUT_TOOLS.search(fault.message):
-                raise ToolsUnsupported(why, call.refused(fault))
-            if dialect := self._adapt(call, fault):
-                log.info("%s Trying other options.", why)
-                call.dialect = dialect
-                return
+        if _is_about_tools(call, fault):
+            raise ToolsUnsupported(why, call.exchange(fault.body))
+        dropped = fault.kind is Kind.UNREACHABLE and time.monotonic() - call.asked > LONG_REPLY_SECONDS
+        if dropped or _SILENCE.match(fault.message):
+            self._stream_from_now(call)
         call.faults[fault.kind] += 1
         pause = fault.retry_after or _pause(call.faults[fault.kind])
         if fault.kind is Kind.RATE_LIMIT:
@@ -155,13 +224,33 @@ class Client:
         else:
             if fault.kind in (Kind.SERVER, Kind.UNREACHABLE, Kind.TIMEOUT):
                 self._gate.failed(call.started, why)
-            raise _ERRORS.get(fault.kind, CallFailed)(why, call.refused(fault))
+            elif fault.kind is Kind.REJECTED:
+                self._gate.rejected(call.request.step, why)
+            raise _ERRORS.get(fault.kind, CallFailed)(why, call.exchange(fault.body))
 
-    def _adapt(self, call: _Call, fault: Fault) -> Dialect | None:
+    def _other_api(self, call: _Call, fault: Fault) -> Dialect | None:
+        """The endpoint's second API, if the complaint shows that its first is the wrong one."""
+        first, *others = self.endpoint.apis
+        if call.dialect.api != first or not others:
+            return None
+        asked_for = others[0] == "responses" and _WANTS_RESPONSES.search(fault.message)
+        no_route = fault.kind is Kind.NOT_FOUND and "model" not in fault.message.lower()
+        # Messages was only a guess from the model's name.
+        bad_guess = first == "messages" and fault.kind in (Kind.NOT_FOUND, Kind.REJECTED, Kind.KEY, Kind.REDIRECT)
+        if asked_for or (
+            not self._accepted and (no_route or bad_guess) and not call.dialect.avoiding(fault.message, call.sent)
+        ):
+            return self._first_dialect(others[0])
+        return None
+
+    def _other_options(self, call: _Call, fault: Fault) -> Dialect | None:
+        if fault.kind not in (Kind.REJECTED, Kind.SERVER):
+            return None
+        if _is_about_tools(call, fault):
+            return replace(call.dialect, stream=False) if call.dialect.stream and "stream" in fault.message else None
         # Some servers refuse structured output without saying so. Until one call succeeds, that is worth a guess.
         guess = fault.kind is Kind.REJECTED and not self._accepted
-        named = call.dialect.avoiding(fault.message, call.request)
-        return named or (call.dialect.plainer(call.request) if guess else None)
+        return call.dialect.avoiding(fault.message, call.sent) or (call.dialect.plainer(call.sent) if guess else None)
 
     def _retries(self, kind: Kind) -> int:
         if kind is Kind.TIMEOUT:
@@ -174,6 +263,24 @@ class Client:
         if fault.kind is Kind.KEY and not self.endpoint.authorization:
             step = f"No key was sent. Put this endpoint's key in {self.endpoint.variable}."
         return f"{self.model} at {self.endpoint.shown}: {fault.message.rstrip('.')}. {step}".rstrip()
+
+
+def _is_about_tools(call: _Call, fault: Fault) -> bool:
+    """Whether the complaint is that the server has no tools."""
+    if fault.kind not in (Kind.REJECTED, Kind.SERVER) or not call.request.tools:
+        return False
+    other_cause = _WANTS_RESPONSES.search(fault.message) or _ABOUT_REASONING.search(fault.message)
+    return bool(_ABOUT_TOOLS.search(fault.message)) and not other_cause
+
+
+def _merged(body: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    """Objects are merged, so that one added option does not remove those beside it."""
+    inner = {
+        name: _merged(body[name], value)
+        for name, value in extra.items()
+        if isinstance(value, dict) and isinstance(body.get(name), dict)
+    }
+    return body | extra | inner
 
 
 def _pause(tries: int) -> float:

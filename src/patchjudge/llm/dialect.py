@@ -1,6 +1,5 @@
-"""Fitting a request to one server, since servers differ in the options and roles that they accept."""
+"""Fitting a request to one server, since servers differ in the APIs, options and roles that they accept."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +7,17 @@ from typing import Any, Literal
 
 from pydantic import JsonValue
 
-from patchjudge.llm.wire import Tool, encode
+from patchjudge.llm.endpoint import Api
+from patchjudge.llm.wire import Tool
 from patchjudge.records.model import Message
+
+_TOKEN_OPTIONS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """What is asked of a model, whatever its API."""
+
     model: str
     messages: Sequence[Message]
     tools: Sequence[Tool] | None
@@ -21,52 +25,71 @@ class Request:
     temperature: float | None
     max_tokens: int | None
 
+    @property
+    def step(self) -> int:
+        """How many replies the conversation already holds."""
+        return sum(message.role == "assistant" for message in self.messages)
+
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
+    """The form in which one server takes requests, as far as its complaints have shown."""
+
+    api: Api
+    stream: bool
     temperature: bool = True
     token_option: Literal["max_tokens", "max_completion_tokens"] | None = "max_tokens"
     response_format: Literal["json_schema", "json_object"] | None = "json_schema"
     system_role: bool = True
 
-    def options(self, request: Request) -> dict[str, JsonValue]:
-        """What goes with the messages, as a record keeps it."""
-        options: dict[str, JsonValue] = {}
-        if request.temperature is not None and self.temperature:
-            options["temperature"] = request.temperature
-        if request.max_tokens and self.token_option:
+    def messages(self, request: Request) -> Sequence[Message]:
+        if self.system_role or len(request.messages) < 2 or request.messages[0].role != "system":
+            return request.messages
+        system, first, *rest = request.messages
+        return [first.replace(content=f"{system.content}\n\n{first.content}"), *rest]
+
+    def chat_options(self, request: Request) -> dict[str, Any]:
+        """The options that compatible servers disagree on. The library would choose them by the model's name."""
+        options: dict[str, Any] = {}
+        if self.api == "chat" and request.max_tokens and self.token_option:
             options[self.token_option] = request.max_tokens
-        if request.schema and self.response_format:
-            options["response_format"] = self.response_format
+        if self.api == "chat" and request.schema and self.response_format:
+            options["response_format"] = {"type": self.response_format}
+            if self.response_format == "json_schema":
+                options["response_format"]["json_schema"] = {"name": "reply", "strict": True, "schema": request.schema}
         return options
 
-    def body(self, request: Request) -> bytes:
-        messages = [encode(message) for message in request.messages]
-        if not self.system_role and len(messages) > 1 and messages[0]["role"] == "system":
-            messages[:2] = [{**messages[1], "content": f"{messages[0]['content']}\n\n{messages[1]['content']}"}]
-        body: dict[str, Any] = {"model": request.model, "messages": messages, **self.options(request)}
-        if "response_format" in body:
-            body["response_format"] = {"type": self.response_format}
-            if self.response_format == "json_schema":
-                body["response_format"]["json_schema"] = {"name": "reply", "strict": True, "schema": request.schema}
-        if request.tools:
-            body["tools"] = [{"type": "function", "function": tool._asdict()} for tool in request.tools]
-        return json.dumps(body).encode()
+    def sent(self, body: dict[str, Any]) -> dict[str, JsonValue]:
+        """The API and the options of a request's body, as a record keeps them."""
+        options = body.get("generationConfig", body)
+        sent = {"api": self.api} | {name: options[name] for name in ("temperature", *_TOKEN_OPTIONS) if name in options}
+        holders = (body.get("text") or {}, body.get("output_config") or {})
+        if "response_format" in body or "responseJsonSchema" in options or any("format" in each for each in holders):
+            sent["response_format"] = self.response_format
+        return sent
 
-    def avoiding(self, complaint: str, request: Request) -> "Dialect | None":
-        """The next dialect to try, if `complaint` names something that this one sends."""
-        sent, words = self.options(request), complaint.lower()
-        if "temperature" in sent and "temperature" in words:
+    def avoiding(self, complaint: str, sent: dict[str, JsonValue]) -> "Dialect | None":
+        """Without the option that the complaint names. None if it names none that was sent."""
+        words = complaint.lower()
+        if "temperature" in sent and self.temperature and "temperature" in words:
             return replace(self, temperature=False)
-        if self.token_option in sent and re.search(r"max_(completion_|new_|output_)?tokens", words):
-            return replace(self, token_option="max_completion_tokens" if self.token_option == "max_tokens" else None)
-        if re.search(r"response.format|json.(schema|object|mode)|structured.output|grammar", words):
-            return self.plainer(request)
+        has_limit = self.token_option and sent.keys() & _TOKEN_OPTIONS
+        if has_limit and re.search(r"max_?(completion|new|output)?_?tokens", words):
+            renamed = self.api == "chat" and self.token_option == "max_tokens"
+            return replace(self, token_option="max_completion_tokens" if renamed else None)
+        if re.search(
+            r"(response|output|text).(format|config)|json.?(schema|object|mode)|structured.out|grammar", words
+        ):
+            return self.plainer(sent)
+        if self.stream and re.search(r"(?<![a-z])stream", words):
+            return replace(self, stream=False)
         if self.system_role and re.search(r"system.{0,20}(role|message)|role.{0,60}system|roles must alternate", words):
             return replace(self, system_role=False)
         return None
 
-    def plainer(self, request: Request) -> "Dialect | None":
-        if "response_format" not in self.options(request):
+    def plainer(self, sent: dict[str, JsonValue]) -> "Dialect | None":
+        """With a simpler kind of structured output, or none."""
+        if not sent.get("response_format"):
             return None
-        return replace(self, response_format="json_object" if self.response_format == "json_schema" else None)
+        simpler = self.api == "chat" and self.response_format == "json_schema"
+        return replace(self, response_format="json_object" if simpler else None)

@@ -8,13 +8,11 @@ from typing import Literal, NamedTuple
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from patchjudge.records.errors import InputError
+from patchjudge.records.model import Api as Api
 from patchjudge.util.redact import HIDDEN, redact_url, secrets_in
 
 Role = Literal["model", "judge"]
 """Whose model it is, as the settings spell it: `--model-url` and PATCHJUDGE_MODEL_KEY are the agent's."""
-
-Api = Literal["chat", "responses", "messages", "gemini"]
-"""OpenAI's Chat Completions and Responses, Anthropic's Messages, and Google's generateContent."""
 
 
 class Vendor(NamedTuple):
@@ -65,7 +63,14 @@ GOOGLE = Vendor(
     models="gemini-",
     url_variable="GOOGLE_GEMINI_BASE_URL",
 )
-OPENROUTER = Vendor("openrouter", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), "chat", "openrouter/")
+OPENROUTER = Vendor(
+    id="openrouter",
+    url="https://openrouter.ai/api/v1",
+    keys=("OPENROUTER_API_KEY",),
+    api="chat",
+    prefix="openrouter/",
+    url_variable="OPENROUTER_BASE_URL",
+)
 HUGGING_FACE = Vendor("huggingface", "https://router.huggingface.co/v1", ("HF_TOKEN",), "chat", "huggingface/")
 VENDORS = (
     OPENAI,
@@ -91,7 +96,7 @@ class Endpoint:
     apis: tuple[Api, ...]
     """The APIs that the server may speak for this model, the best first."""
     vendor: Vendor | None
-    """Whose server it is, if that is known."""
+    """Whose server it is, or stands in for, if that is known."""
     shown: str
     """The base URL without its secrets."""
     variable: str
@@ -142,7 +147,9 @@ def resolve(model: str, url: str | None, role: Role = "model", api: Api | None =
         authorization = f"Basic {login}"
         secrets.append(login)
     vendor = next((each for each in VENDORS if _origin(parts) == _origin(urlsplit(each.url))), None)
-    apis = (api,) if api else _apis(name, parts, vendor or (owner if owner is not OPENAI else None))
+    # OPENAI_BASE_URL may be any compatible server. The other vendors' variables name a server that speaks as they do.
+    vendor = vendor or (None if owner is OPENAI else owner)
+    apis = (api,) if api else _apis(name, parts, vendor)
     return Endpoint(
         name, apis, vendor, redact_url(base), variable, parts, key, authorization, tuple(filter(None, secrets))
     )

@@ -2,8 +2,10 @@
 
 import logging
 import math
+import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +18,9 @@ log = logging.getLogger("patchjudge")
 FAILURES_IN_AN_OUTAGE = 5
 # A client that outlives an outage, as one in a notebook does, may try again after this long.
 OUTAGE_SECONDS = 60
+SAME_REJECTIONS = 3
+# A complaint that comes later may be about one long conversation, while the others would go well.
+_LAST_EARLY_STEP = 3
 
 
 class Gate:
@@ -29,6 +34,7 @@ class Gate:
         self._width = self._widest = widest
         self._opens = 0.0
         self._failures = 0
+        self._rejections: Counter[tuple[int, str]] = Counter()
         self._halt = ""
         self._halt_ends = 0.0
 
@@ -62,8 +68,10 @@ class Gate:
                 self._in_flight -= 1
                 self._changed.notify()
 
-    def answered(self) -> None:
+    def answered(self, step: int) -> None:
+        """Note an answer to a conversation that held `step` replies."""
         with self._changed:
+            self._rejections = Counter({key: count for key, count in self._rejections.items() if key[0] > step})
             self.last_answer = time.monotonic()
             self._failures = 0
             self._width = min(self._widest, self._width + 1 / math.sqrt(self._width))
@@ -84,6 +92,16 @@ class Gate:
                 self._failures += 1
                 if self._failures >= FAILURES_IN_AN_OUTAGE:
                     self.halt(f"{why} The endpoint seems to be down; try again when it is back.", OUTAGE_SECONDS)
+
+    def rejected(self, step: int, why: str) -> None:
+        """Raise Halted if every conversation that got as far as `step` met this complaint."""
+        key = step, re.sub(r"[\w-]*\d[\w-]*", "", why)
+        with self._changed:
+            self._rejections[key] += 1
+            # Complaints come back sooner than answers, so the calls still in flight may yet succeed.
+            if step <= _LAST_EARLY_STEP and self._rejections[key] >= SAME_REJECTIONS + self._in_flight:
+                advice = "Every task meets this. Check the model's settings and the server, then resume."
+                raise self.halt(f"{why} {advice}", OUTAGE_SECONDS)
 
     def halt(self, why: str, seconds: float = math.inf) -> Halted:
         with self._changed:

@@ -4,18 +4,21 @@ import ssl
 import threading
 import time
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from email.message import Message as Headers
-from http.client import HTTPException
+from http.client import HTTPException, HTTPResponse, IncompleteRead
 
-from patchjudge.llm.endpoint import Endpoint
-from patchjudge.util.redact import SHORTEST_KEY, hide, redact
+from patchjudge.llm.endpoint import Api, Endpoint
+from patchjudge.util.redact import SHORTEST_KEY, hide, holds_secret, redact
 
 MAX_REPLY_BYTES = 16 << 20
+MAX_STREAM_BYTES = 128 << 20
+"""A stream wraps each token in some hundreds of bytes."""
 POLL_SECONDS = 0.1
 
+_HEADERS = {"Content-Type": "application/json", "User-Agent": "patchjudge"}
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
@@ -32,11 +35,13 @@ class Response:
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint) -> None:
+    """Sends requests to one endpoint, with its key and the user's `headers`."""
+
+    def __init__(self, endpoint: Endpoint, headers: Mapping[str, str]) -> None:
         self._endpoint = endpoint
-        self._headers = {"Content-Type": "application/json", "User-Agent": "patchjudge"}
-        if endpoint.authorization:
-            self._headers["Authorization"] = endpoint.authorization
+        self._headers = headers
+        in_headers = (value.split()[-1] for name, value in headers.items() if holds_secret(name, value.strip()))
+        self._secrets = (*endpoint.secrets, *in_headers)
         # No redirect handler, so a key cannot be led to another host. Every status comes back as a response.
         self._opener = urllib.request.OpenerDirector()
         if endpoint.parts.hostname not in _THIS_MACHINE:
@@ -45,13 +50,23 @@ class Transport:
         context = ssl.create_default_context() if endpoint.parts.scheme == "https" else None
         self._opener.add_handler(urllib.request.HTTPSHandler(context=context))
 
-    def request(self, route: str, body: bytes | None, timeout: float, check: Callable[[], None]) -> Response:
+    def request(
+        self,
+        api: Api,
+        route: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        timeout: float,
+        check: Callable[[], None],
+    ) -> Response:
         """Raise TimeoutError, ConnectionError, ReplyTooLong, or whatever `check` raises while the reply is awaited.
 
         A socket's time-out is per read and deaf to Ctrl-C in a worker, so the request runs on a thread of its own.
         """
+        headers = {**_HEADERS, **headers, **self._endpoint.credentials(api), **self._headers}
+        request = urllib.request.Request(self._endpoint.url(route, api), body, headers)
         future: Future[Response] = Future()
-        threading.Thread(target=self._fetch, args=(future, route, body, timeout), daemon=True).start()
+        threading.Thread(target=self._fetch, args=(future, request, timeout), daemon=True).start()
         deadline = time.monotonic() + timeout
         while not wait([future], min(POLL_SECONDS, timeout)).done:
             check()
@@ -59,25 +74,36 @@ class Transport:
                 raise TimeoutError
         return future.result()
 
-    def _fetch(self, future: Future[Response], route: str, body: bytes | None, timeout: float) -> None:
-        request = urllib.request.Request(self._endpoint.url(route), body, self._headers)
+    def _fetch(self, future: Future[Response], request: urllib.request.Request, timeout: float) -> None:
         try:
             with self._opener.open(request, timeout=timeout) as reply:
-                content = reply.read(MAX_REPLY_BYTES + 1)
-                if len(content) > MAX_REPLY_BYTES and reply.status == 200:
-                    raise ReplyTooLong(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
-                if reply.length and len(content) <= MAX_REPLY_BYTES:
-                    raise ConnectionError("the connection closed in the middle of the reply")
-                future.set_result(Response(reply.status, reply.headers, self._scrub(reply.status, content)))
+                future.set_result(Response(reply.status, reply.headers, self._scrub(reply.status, _content(reply))))
         except (TimeoutError, ReplyTooLong) as error:
             future.set_exception(error)
         except (OSError, HTTPException, ValueError) as error:
             reason = str(getattr(error, "reason", error))
-            future.set_exception(ConnectionError(redact(reason, self._endpoint.secrets)))
+            future.set_exception(ConnectionError(redact(reason, self._secrets)))
 
     def _scrub(self, status: int, content: bytes) -> bytes:
         """A model's own words keep what merely looks like a key: it may be code that it wrote."""
         text = content.decode(errors="replace")
         if status == 200:
-            return hide(text, (key for key in self._endpoint.secrets if len(key) >= SHORTEST_KEY)).encode()
-        return redact(text, (key for key in self._endpoint.secrets if len(key) >= SHORTEST_KEY // 2)).encode()
+            return hide(text, (key for key in self._secrets if len(key) >= SHORTEST_KEY)).encode()
+        return redact(text, (key for key in self._secrets if len(key) >= SHORTEST_KEY // 2)).encode()
+
+
+def _content(reply: HTTPResponse) -> bytes:
+    streamed = reply.headers.get_content_type() == "text/event-stream"
+    limit = MAX_STREAM_BYTES if streamed else MAX_REPLY_BYTES
+    try:
+        content = reply.read(limit + 1)
+    except IncompleteRead as error:
+        if not streamed:
+            raise
+        # Its first events may say what was billed. The missing last one shows that it broke off.
+        return error.partial
+    if len(content) > limit and reply.status == 200:
+        raise ReplyTooLong(f"the reply is over the limit of {limit >> 20} MiB")
+    if reply.length and len(content) <= limit and not streamed:
+        raise ConnectionError("the connection closed in the middle of the reply")
+    return content

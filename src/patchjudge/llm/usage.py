@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from patchjudge.llm.endpoint import Api, Endpoint, Role, maker
+from patchjudge.llm.wire import is_stream
 from patchjudge.records.model import Usage
 from patchjudge.records.settings import ModelSettings
 
@@ -31,7 +32,7 @@ class Prices(NamedTuple):
     @classmethod
     def of(cls, settings: ModelSettings, role: Role = "model") -> "Prices | None":
         read, written = getattr(settings, f"{role}_input_price"), getattr(settings, f"{role}_output_price")
-        return None if read is None else cls(read, written, getattr(settings, f"{role}_cached_price", None))
+        return None if read is None else cls(read, written, getattr(settings, f"{role}_cached_price"))
 
     def applied(self, usage: Usage) -> Usage:
         fresh = usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens
@@ -116,8 +117,7 @@ class Meter:
 
 def events(body: bytes) -> Iterator[dict[str, Any]]:
     """The JSON objects in a reply: the reply itself, those in its list, or the data of its server-sent events."""
-    is_json = body.lstrip().startswith((b"{", b"["))
-    texts = [body] if is_json else (line[5:] for line in body.splitlines() if line.startswith(b"data:"))
+    texts = (line[5:] for line in body.splitlines() if line.startswith(b"data:")) if is_stream(body) else [body]
     for text in texts:
         try:
             value = from_json(text)

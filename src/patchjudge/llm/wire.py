@@ -1,31 +1,60 @@
-"""The chat-completions format in both directions, and the errors of a call, each of which carries its exchange."""
+"""What passes between a caller and a model, and the errors of a call, each of which carries its exchange."""
 
-import json
+import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import JsonValue
 from pydantic_core import from_json
 
+from patchjudge.llm.endpoint import Api
 from patchjudge.records.errors import ModelError
-from patchjudge.records.model import Message, ToolCall, Usage
+from patchjudge.records.model import Message, Usage
 from patchjudge.records.text import one_line
+
+_MALFORMED = re.compile(r"malformed|unexpected_tool_call", re.IGNORECASE)
+_EVENT = re.compile(rb"\s*(data|event|id|retry|):")
 
 
 class Tool(NamedTuple):
+    """A function that a model may call."""
+
     name: str
     description: str
     parameters: dict[str, Any]
     """A JSON schema."""
 
 
+class Encoded(NamedTuple):
+    """A request in a vendor's format, with no key."""
+
+    route: str
+    headers: dict[str, str]
+    body: dict[str, Any]
+
+
+class Decoded(NamedTuple):
+    """A reply as the library reads it."""
+
+    message: Message
+    ending: str | None
+    """Why the reply ended, in the library's words."""
+    stated_ending: str
+    """The same in the vendor's words."""
+    refusal: str | None
+
+
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's answer."""
+
     message: Message
     """It carries the usage."""
     cut_off: bool
     sent: dict[str, JsonValue]
     waited: float
+    malformed: bool = False
+    """The server says that the model tried to call a tool, and gives no call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,24 +64,27 @@ class Exchange:
     request: bytes
     body: bytes
     sent: dict[str, JsonValue]
-    """The options that the server accepted."""
+    """The API and the options that the server accepted."""
     usage: Usage
+    """With the tokens of failed tries, if they were billed."""
     waited: float = 0.0
     """Seconds lost to rate limits and failed tries."""
 
     def reply(self) -> Reply:
+        from patchjudge.llm.codec import decode
+
+        api = cast(Api, self.sent.get("api", "chat"))
         try:
-            choice = _Completion.model_validate_json(self.body).choices[0]
-        except ValidationError:
+            message, ending, stated, refusal = decode(api, self.body)
+        except ValueError:
             start = one_line(self.body[:200].decode(errors="replace"))
-            raise Unreadable(f"The reply is not a chat completion: {start!r}", self) from None
-        said = choice.message
-        if said.refusal or choice.finish_reason in ("content_filter", "refusal"):
-            why = one_line(said.refusal or "its content filter stopped the reply")[:300]
+            raise Unreadable(f"The reply is not in the form of the {api} API: {start!r}", self) from None
+        if refusal or ending == "content_filter" or stated == "refusal":
+            why = one_line(refusal or "its content filter stopped the reply")[:300]
             raise Refused(f"The model refused: {why}", self)
-        calls = tuple(call.record(number) for number, call in enumerate(said.tool_calls or ()))
-        message = Message(role="assistant", content=said.text(), tool_calls=calls, usage=self.usage)
-        return Reply(message, choice.finish_reason in ("length", "max_tokens"), self.sent, self.waited)
+        cut_off = ending == "length" or stated == "max_tokens"
+        malformed = not message.tool_calls and (ending == "tool_call" or bool(_MALFORMED.search(stated)))
+        return Reply(message.replace(usage=self.usage), cut_off, self.sent, self.waited, malformed)
 
 
 class CallFailed(ModelError):
@@ -72,6 +104,10 @@ class ContextOverflow(CallFailed):
     kind = "context_overflow"
 
 
+class PromptCut(ContextOverflow):
+    """The server answered, but had silently left out part of the prompt."""
+
+
 class ToolsUnsupported(CallFailed):
     kind = "tools_unsupported"
 
@@ -84,23 +120,6 @@ class Unreadable(CallFailed):
     kind = "unreadable_reply"
 
 
-def encode(message: Message) -> dict[str, Any]:
-    encoded: dict[str, Any] = {"role": message.role, "content": message.content}
-    if message.tool_calls:
-        encoded["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": _as_json(call.arguments)}}
-            for call in message.tool_calls
-        ]
-    if message.tool_call_id:
-        encoded["tool_call_id"] = message.tool_call_id
-    return encoded
-
-
-def _as_json(arguments: str) -> str:
-    """Servers parse the calls in the history, so one broken call would make them refuse every later request."""
-    return arguments if document(arguments.encode(errors="replace")) else json.dumps({"unparsed": arguments})
-
-
 def document(body: bytes) -> dict[str, Any]:
     """The JSON object in `body`, or an empty one."""
     try:
@@ -111,42 +130,6 @@ def document(body: bytes) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-class _Received(BaseModel):
-    model_config = ConfigDict(defer_build=True, coerce_numbers_to_str=True)
-
-
-class _Function(_Received):
-    name: str
-    arguments: JsonValue = ""
-
-
-class _ToolCall(_Received):
-    id: str | None = None
-    function: _Function
-
-    def record(self, number: int) -> ToolCall:
-        arguments = self.function.arguments
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        return ToolCall(id=self.id or f"call_{number}", name=self.function.name, arguments=text)
-
-
-class _Part(_Received):
-    text: str = ""
-
-
-class _Said(_Received):
-    content: str | list[_Part] | None = None
-    refusal: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-
-    def text(self) -> str:
-        return "".join(part.text for part in self.content) if isinstance(self.content, list) else self.content or ""
-
-
-class _Choice(_Received):
-    message: _Said
-    finish_reason: str | None = None
-
-
-class _Completion(_Received):
-    choices: list[_Choice] = Field(min_length=1)
+def is_stream(body: bytes) -> bool:
+    """Whether the body is made of server-sent events."""
+    return bool(_EVENT.match(body))

@@ -11,6 +11,9 @@ from pydantic import Field, JsonValue
 
 from patchjudge.records.base import Blob, Record, now
 
+Api = Literal["chat", "responses", "messages", "gemini"]
+"""OpenAI's Chat Completions and Responses, Anthropic's Messages, and Google's generateContent."""
+
 
 class Usage(Record):
     """How many calls to a model were made, and their tokens and cost."""
@@ -73,6 +76,10 @@ class Message(Record):
     tool_call_id: str | None = None
     usage: Usage | None = None
     recording: Recording | None = Field(default=None, exclude_if=not_)
+    api: Api | None = Field(default=None, exclude_if=not_)
+    """The API that a reply came through."""
+    native: str | None = Field(default=None, exclude_if=not_)
+    """The reply's parts in Pydantic AI's JSON, if they hold reasoning or signatures that the provider wants back."""
     replayed: bool = False
     """Read back from an earlier try, and not paid for again."""
     seconds: float = 0.0

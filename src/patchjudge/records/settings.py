@@ -5,12 +5,17 @@ There is one class for each part of the program, so that a part can ask for only
 
 from datetime import date
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from patchjudge.records.base import Record
+from patchjudge.records.model import Api
 from patchjudge.records.score import Dimensions
+
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+HeaderValue = Annotated[str, Field(pattern=r"^[ -~]*$")]
 
 
 class BatchSettings(Record):
@@ -29,7 +34,7 @@ class BatchSettings(Record):
 
 
 class ModelSettings(Record):
-    """Time limits, retries and prices for calls to a model, the agent's and the judge's alike."""
+    """Time limits, retries, prices and options for calls to a model, the agent's and the judge's alike."""
 
     model_timeout: float = Field(default=600, gt=0, le=86_400, description="Seconds to wait for one reply.")
     model_retries: int = Field(
@@ -50,12 +55,48 @@ class ModelSettings(Record):
     judge_output_price: float | None = Field(
         default=None, ge=0, description="Dollars per million output tokens of the judge's model."
     )
+    model_cached_price: float | None = Field(
+        default=None, ge=0, description="Dollars per million cached input tokens of the agent's model."
+    )
+    judge_cached_price: float | None = Field(
+        default=None, ge=0, description="Dollars per million cached input tokens of the judge's model."
+    )
+    model_api: Api | None = Field(
+        default=None, description="The API of the agent's model. If unset, it follows from the name and the URL."
+    )
+    judge_api: Api | None = Field(
+        default=None, description="The API of the judge's model. If unset, it follows from the name and the URL."
+    )
+    model_reasoning_effort: Effort | None = Field(
+        default=None, description="How hard the agent's model thinks, if it can be told."
+    )
+    judge_reasoning_effort: Effort | None = Field(
+        default=None, description="How hard the judge's model thinks, if it can be told."
+    )
+    model_extra_body: dict[str, JsonValue] = Field(
+        default_factory=dict, description="Merged into each request to the agent's model."
+    )
+    judge_extra_body: dict[str, JsonValue] = Field(
+        default_factory=dict, description="Merged into each request to the judge's model."
+    )
+    model_headers: dict[HeaderName, HeaderValue] = Field(
+        default_factory=dict, description="Sent with each request to the agent's model."
+    )
+    judge_headers: dict[HeaderName, HeaderValue] = Field(
+        default_factory=dict, description="Sent with each request to the judge's model."
+    )
+    model_stream: bool | None = Field(
+        default=None,
+        description="Stream replies. If unset, a compatible server streams only once its replies are long.",
+    )
 
     @model_validator(mode="after")
     def _prices_come_in_pairs(self) -> Self:
         for role in ("model", "judge"):
             if (getattr(self, f"{role}_input_price") is None) != (getattr(self, f"{role}_output_price") is None):
                 raise ValueError(f"give both {role}_input_price and {role}_output_price, or neither")
+            if getattr(self, f"{role}_cached_price") is not None and getattr(self, f"{role}_input_price") is None:
+                raise ValueError(f"{role}_cached_price needs {role}_input_price and {role}_output_price")
         return self
 
 
@@ -63,7 +104,7 @@ class ModelJudgeSettings(ModelSettings):
     """Which model judges, what it is shown and what it may spend."""
 
     judge_model: str | None = Field(default=None, description="Judge with this model, not the built-in judge.")
-    judge_url: str | None = Field(default=None, description="Its OpenAI-compatible base URL.")
+    judge_url: str | None = Field(default=None, description="Its base URL, if its name does not tell.")
     judge_samples: int = Field(default=1, ge=1, le=32, description="Judgements per patch; the median counts.")
     judge_concurrency: int = Field(default=32, ge=1, le=1024, description="Judge calls in flight.")
     judge_reference: bool = Field(default=True, description="Show the judge's model the reference patch, if any.")
@@ -83,7 +124,7 @@ class AgentSettings(ModelSettings):
     """Which agent works on the tasks, its limits and its checkpoints."""
 
     model: str | None = Field(default=None, description="Model of the built-in agent, or of an agent program.")
-    model_url: str | None = Field(default=None, description="Its OpenAI-compatible base URL.")
+    model_url: str | None = Field(default=None, description="Its base URL, if its name does not tell.")
     agent_command: str | None = Field(default=None, description="A shell command to run as the agent.")
     agent: str | None = Field(default=None, description="`gold`, `none`, or your own as `module:name`.")
     agent_name: str | None = Field(default=None, min_length=1, description="The agent's name in records and reports.")

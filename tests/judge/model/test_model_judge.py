@@ -52,7 +52,7 @@ def test_a_review_becomes_a_weighted_score_and_every_call_is_kept():
     assert score.usage == call.usage == Usage(calls=1, input_tokens=100, output_tokens=20, cost=None)
     assert json.loads(call.request.read()) == request.body
     assert json.loads(call.reply.read()) == verdict(8, correctness=10).body
-    assert call.sent == {"temperature": 0.1, "max_tokens": 4096, "response_format": "json_schema"}
+    assert call.sent == {"api": "chat", "temperature": 0.1, "max_tokens": 4096, "response_format": "json_schema"}
 
 
 def test_the_schema_meets_the_demands_of_strict_servers():

@@ -56,7 +56,8 @@ class ModelJudge:
         self.name = settings.judge_model
         self._settings = settings
         self._saved_calls = saved_calls
-        self._question = digest(rubric(), review_schema(), self.name, settings.judge_temperature)
+        options = filter(None, (settings.judge_reasoning_effort, settings.judge_extra_body))
+        self._question = digest(rubric(), review_schema(), self.name, settings.judge_temperature, *options)
         choices = (settings.weights, settings.judge_samples, settings.judge_reference)
         self.version = f"{rubric()['version']}-{digest(self._question, features.rules_version(), choices)[:10]}"
 

@@ -129,22 +129,14 @@ class Reviewer:
             temperature = self._settings.judge_temperature
             request = llm.Request(self._client.model, messages, None, review_schema(), temperature, limit)
             try:
-                exchange = self._client.send(request)
-                if _was_cut(exchange.usage.input_tokens, prompt_tokens):
-                    job.window = exchange.usage.input_tokens
-                    raise llm.ContextOverflow(f"The server read only {job.window} tokens of the prompt.", exchange)
-                return job.save(key, exchange, prompt.omitted)
+                return job.save(key, self._client.send(request), prompt.omitted)
             except llm.CallFailed as error:
                 job.save(key, error.exchange, prompt.omitted, str(error))
                 if not isinstance(error, llm.ContextOverflow):
                     raise
                 overflow = error
-                job.window = int(min(job.window, prompt_tokens + limit) * WINDOW_SHRINKAGE)
-
-
-def _was_cut(counted: int, estimated: int) -> bool:
-    """A server that cuts a prompt without saying so counts just its window: a round number, far under our estimate."""
-    return 1024 <= counted < estimated / 2 and -counted % 512 <= 4
+                held = error.usage.input_tokens if isinstance(error, llm.PromptCut) else prompt_tokens + limit
+                job.window = int(min(job.window, held) * WINDOW_SHRINKAGE)
 
 
 def _parse(call: ModelCall) -> ValidReply | UnusableReply:
