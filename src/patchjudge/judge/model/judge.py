@@ -65,7 +65,7 @@ class ModelJudge:
         # The spare threads prepare prompts and save replies while the others wait for the server.
         self.workers = Workers(ThreadPoolExecutor, in_flight + (in_flight + 1) // 2)
         self._closing = threading.Event()
-        self._client = llm.Client(
+        self.client = llm.Client(
             self.name,
             settings.judge_url,
             settings,
@@ -74,16 +74,16 @@ class ModelJudge:
             stop=stop or self._closing,
             in_flight=in_flight,
         )
-        self._reviewer = Reviewer(self._client, settings)
+        self._reviewer = Reviewer(self.client, settings)
         self._remembered = lru_cache(REMEMBERED)(lambda key: _Remembered())
         self._lock = threading.Lock()
 
     @property
     def spent(self) -> Usage:
-        return self._client.budget.spent
+        return self.client.budget.spent
 
     def check(self) -> None:
-        self._client.check()
+        self.client.check()
 
     def score(self, evidence: Evidence, calls_key: str = "") -> Score:
         """A call that fails gives an unscored result, which holds the model's last reply and what it cost."""
