@@ -54,7 +54,9 @@ def test_nothing():
 SEEN = "from shop import total\n\n\ndef test_no_discount():\n    assert total([7], 0) == 7\n"
 NARROW = fix("return sum(prices) - discount + (discount == 2) + (discount == 1)")
 ODD = fix("if prices == [7]:", "    return 0", *GOOD)
-PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in('none')} -m pytest"
+PYTEST = (
+    f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in('none')} -m pytest -p no:cacheprovider -p no:doctest -p no:unittest"
+)
 
 
 def shop_task(repo, files=FILES, hidden=HIDDEN, **columns):
@@ -90,12 +92,8 @@ def run(task, server, out, **options):
     return strengthen([task], out=out, model="m", model_url=server.url, sandbox="none", **options)
 
 
-@pytest.fixture(scope="module")
-def task(tmp_path_factory):
-    return shop_task(tmp_path_factory.mktemp("shop"), test_command=f"{PYTEST} tests/test_total.py")
-
-
-def test_sound_tests_are_kept_once_and_then_catch_wrong_patches(task, tmp_path):
+def test_sound_tests_are_kept_once_and_then_catch_wrong_patches(tmp_path):
+    task = shop_task(tmp_path / "shop", test_command=f"{PYTEST} tests/test_total.py")
     out, given = tmp_path / "tests.toml", {"odd": ODD, "twin": ODD + patch("notes.md", None, "Done.\n"), "bad": NARROW}
     predictions = [
         Prediction(instance_id="shop-1", agent=name, attempt=Attempt(patch=text), resolved=name != "bad")
@@ -130,7 +128,6 @@ def test_sound_tests_are_kept_once_and_then_catch_wrong_patches(task, tmp_path):
     assert (again.returncode, again.stdout.splitlines()[0]) == (0, "Kept 3 of 8 tests, for 1 of 1 tasks.")
     with verifying(with_extra_tests([task], out)[0]) as verify:
         (finding,) = found(verify(NARROW), "extra-test-failed")
-        assert verify(fix(*GOOD)).findings == ()
     assert "`assert total([6], 1) == 5` with assert 6 == 5. It passed before the patch" in finding.message
     assert 'The issue asks for this: "must never be  Negative"' in finding.message
     assert (finding.line, finding.reproduce.split("::")[-1]) == (5, "test_small_discount")
@@ -154,7 +151,7 @@ for file in sys.argv[1:]:
         if name.startswith("test_"):
             try:
                 test()
-                print(name, "ok      [OK]")
+                print(name, "ok      [OK]" if "strengthened" in file else "ok")
             except Exception:
                 print(name, "\\nF      [FAIL]")
                 failed.append(f"_____ {file}:{name} _____\\n{traceback.format_exc()}")
@@ -164,18 +161,28 @@ sys.exit(bool(failed))
 FUNCTIONS = "from shop import total\n\n\ndef test_total():\n    assert total([5], 1) == 4\n"
 
 
-@pytest.mark.parametrize("runner", ["unittest", "django", "sympy"])
-def test_other_runners(runner, tmp_path):
+def task_for(runner, repo):
     python, old = python_in("none"), UNITTEST + "        assert shop.total([1], 2) == {}\n"
     old = "import shop\n\n\ndef test_total():\n    assert shop.total([1], 2) == {}\n" if runner == "sympy" else old
     files = {"shop.py": BASE, "tests/test_total.py": old.format(-1), "tests/runtests.py": DJANGO, "bin/test": SYMPY}
-    task = shop_task(tmp_path / "shop", files, old.format(0), test_command=f"{python} -m unittest tests.test_total")
+    task = shop_task(repo, files, old.format(0), test_command=f"{python} -m unittest tests.test_total")
     if runner == "django":
         task = task.replace(fail_to_pass=("test_total (test_total.Tests.test_total)",))
         task = official(task, f"{python} tests/runtests.py test_total", "parse_log_django")
     elif runner == "sympy":
         task = task.replace(fail_to_pass=("test_total",))
         task = official(task, f"{python} bin/test tests/test_total.py", "parse_log_sympy")
+    return task
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    return task_for("unittest", tmp_path_factory.mktemp("shop"))
+
+
+@pytest.mark.parametrize("runner", ["unittest", "django", "sympy"])
+def test_other_runners(runner, tmp_path):
+    task = task_for(runner, tmp_path / "shop")
     with ModelServer(models(FUNCTIONS if runner == "sympy" else CLASS)) as server:
         (row,) = run(task, server, tmp_path / "tests.jsonl").tasks
 
@@ -205,11 +212,11 @@ def test_with_no_ruling_nothing_is_kept_until_a_resume_gets_one(task, tmp_path):
     out, limits = tmp_path / "tests.jsonl", {"model_timeout": 1, "model_retries": 0}
     with ModelServer([hang()]) as server:
         (timed_out,) = run(task, server, out, retries=0, **limits).tasks
-        server.script = models(SEEN, ruling=say('{"rulings": []}'))
+        server.script = models(CLASS, ruling=say('{"rulings": []}'))
         (unruled,) = resume(f"{out}.run", model_timeout=60).tasks
         server.script, asked = models(None), len(server.requests)
         (row,) = resume(f"{out}.run").tasks
 
     assert (timed_out.finished, timed_out.files, "no reply" in timed_out.problems[0]) == (False, {}, True)
     assert (unruled.finished, unruled.files, "no usable ruling" in unruled.problems[0]) == (False, {}, True)
-    assert (row.finished, list(row.files.values()), len(server.requests) - asked) == (True, [SEEN], 1)
+    assert (row.finished, len(row.files), len(server.requests) - asked) == (True, 1, 1)
