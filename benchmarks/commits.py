@@ -1,60 +1,58 @@
-"""Judge commits that their maintainers accepted, and print every finding for reading.
+"""Judge the latest commits that a project merged, without tests, and count those that would have been blocked.
 
-    python benchmarks/commits.py CLONE... [--count 3] [--since 2024-01-01] [--seed 0]
+    python benchmarks/commits.py CLONE... [--count 30] [--skip 0] [--comments DIR]
 
-The commit message stands in for the issue. A commit is chosen when it changes source code and is of a size to review.
+They are consecutive on the first-parent line, so a merge stands for its whole pull request, and none is left out. The
+commit messages are the description. A commit is blocked if it is unscored, is `rework` or fails `--fail-on blocker`.
 """
 
 import argparse
-import random
 import subprocess
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
-from patchjudge.code.paths import Role, role
 from patchjudge.pipeline.branch import judge_change
+from patchjudge.records.finding import Severity
+from patchjudge.records.score import Verdict
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
-from patchjudge.report import review
-
-SIZES = range(5, 400)
-
-
-def git(clone: Path, *arguments: str) -> str:
-    return subprocess.run(["git", "-C", clone, *arguments], capture_output=True, check=True).stdout.decode()
+from patchjudge.report.account import Account
+from patchjudge.report.review import as_comment
 
 
-def commits(clone: Path, since: str, seed: int) -> Iterator[str]:
-    listed = git(clone, "rev-list", "--first-parent", f"--since={since}", "HEAD").split()
-    random.Random(seed).shuffle(listed)
-    for commit in listed:
-        rows = [line.split("\t") for line in git(clone, "diff", "--numstat", f"{commit}^", commit).splitlines()]
-        size = sum(int(count) for row in rows for count in row[:2] if count.isdigit())
-        if size in SIZES and any(path.endswith(".py") and role(path) is Role.SOURCE for *_, path in rows):
-            yield commit
+def commits(clone: Path, count: int, skip: int) -> list[str]:
+    listing = ["git", "-C", clone, "rev-list", "--first-parent", f"--max-count={count}", f"--skip={skip}", "HEAD"]
+    return subprocess.run(listing, capture_output=True, check=True, text=True).stdout.split()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clones", nargs="+", type=Path)
-    parser.add_argument("--count", type=int, default=3, help="commits from each clone")
-    parser.add_argument("--since", default="2024-01-01")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--count", type=int, default=30, help="commits from each clone")
+    parser.add_argument("--skip", type=int, default=0, help="the latest commits to pass over")
+    parser.add_argument("--comments", type=Path, help="a folder for each commit's comment")
     given = parser.parse_args()
-    verdicts, severities = Counter(), Counter()
+    totals, kinds, verdicts = Counter(), Counter(), Counter()
     for clone in given.clones:
-        for _, commit in zip(range(given.count), commits(clone, given.since, given.seed), strict=False):
-            message = git(clone, "log", "--reverse", "--no-merges", "--format=%B", f"{commit}^..{commit}")
-            task = Task(instance_id=commit, problem_statement=message, repo=str(clone), base_commit=f"{commit}^!")
-            result = judge_change(task, Settings())
-            score = review.score_of(result)
-            print(f"{clone.name} {commit[:10]} {score.value} {score.verdict}: {message.partition(chr(10))[0]}")
-            for finding, code in review.findings_with_code(result):
-                print(f"    {finding.severity} {finding.rule} {finding.place} {finding.message}\n      | {code}")
+        for commit in commits(clone, given.count, given.skip):
+            task = Task(instance_id=commit, problem_statement="", repo=str(clone), base_commit=f"{commit}^!")
+            result = judge_change(task, Settings(tests=False))
+            account = Account(result)
+            score, title = account.score, result.task.problem_statement.partition("\n")[0]
+            blocked = score.value is None or score.verdict is Verdict.REWORK or score.has(Severity.BLOCKER)
+            print(f"{clone} {commit[:10]} {score.value} {score.verdict} {account.kind}: {title}", flush=True)
+            for finding in score.findings:
+                print(f"    {finding.severity} {finding.rule} {finding.place} {finding.message}")
+                print(f"      | {account.code_of(finding)}")
+            totals.update(commits=1, blocked=blocked, major=score.has(Severity.MAJOR), any=score.has(Severity.MINOR))
+            kinds[str(account.kind)] += 1
             verdicts[str(score.verdict)] += 1
-            severities.update(finding.severity.value for finding in score.findings)
-    print(f"\nVerdicts: {dict(verdicts)}\nFindings: {dict(severities)}")
+            if given.comments:
+                given.comments.mkdir(parents=True, exist_ok=True)
+                (given.comments / f"{commit[:10]}.md").write_text(as_comment(result) + "\n", encoding="utf-8")
+    print(f"\nBlocked: {totals['blocked']:d} of {totals['commits']}")
+    print(f"With a major finding or worse: {totals['major']:d}. With any finding: {totals['any']:d}")
+    print(f"Kinds: {dict(kinds.most_common())}\nVerdicts: {dict(verdicts.most_common())}")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from patchjudge.records.errors import InputError
+from patchjudge.records.project_settings import ProjectSettings
 from patchjudge.records.score import BUILTIN
 from patchjudge.records.settings import Settings
 from patchjudge.util.plugins import read_small
@@ -26,9 +27,14 @@ Layers = Mapping[str, Mapping[str, Any]]
 
 def load_settings(**given: Any) -> Settings:
     """Each setting from the first that names it: `given`, its PATCHJUDGE_* variable, patchjudge.toml, its default."""
+    return settings_with_file(read_file(), given)
+
+
+def settings_with_file(content: bytes, given: Mapping[str, Any]) -> Settings:
+    """The same, with `content` in the place of patchjudge.toml."""
     variables = {name: os.environ.get(f"PATCHJUDGE_{name.upper()}") for name in Settings.model_fields}
     environment = {name: _from_text(name, text) for name, text in variables.items() if text}
-    return _merge({str(FILE): _read_file(), "the environment": environment, "the options": given})
+    return _merge({str(FILE): _parse_file(content), "the environment": environment, "the options": given})
 
 
 def amend(saved: Settings, given: Mapping[str, Any]) -> Settings:
@@ -59,20 +65,28 @@ def _validator(name: str) -> TypeAdapter[Any]:
     return TypeAdapter(Settings.model_fields[name].rebuild_annotation())
 
 
-def _read_file() -> Mapping[str, Any]:
+def read_file() -> bytes:
+    """The content of patchjudge.toml, which is empty if there is none."""
     try:
-        return _parse_file(read_small(FILE))
+        return read_small(FILE)
     except FileNotFoundError:
-        return {}
+        return b""
+    except ValueError as error:
+        raise InputError(f"Cannot read {FILE}: {error}.") from None
+
+
+def parse_toml(content: bytes, origin: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"Cannot read {FILE}, which must be TOML in UTF-8: {error}") from None
+        raise InputError(f"Cannot read {origin}, which must be TOML in UTF-8: {error}") from None
 
 
 @lru_cache(maxsize=1)
 def _parse_file(content: bytes) -> Mapping[str, Any]:
     """The file is read on every load, so that an edit counts at once, but it is parsed only when it has changed."""
-    table = tomllib.loads(content.decode("utf-8-sig"))
-    return {name.replace("-", "_"): value for name, value in table.items()}
+    table = parse_toml(content, str(FILE))
+    return {name.replace("-", "_"): value for name, value in table.items() if name not in ProjectSettings.model_fields}
 
 
 def _merge(layers: Layers) -> Settings:

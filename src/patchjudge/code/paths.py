@@ -68,6 +68,8 @@ _DOCS = re.compile(
     r"|\.(md|mdx|rst|adoc|rdoc)$"
     r"|(^|/)(readme|changes|changelog|history|news|authors|contributors|license|notice|\.mailmap)([.-][\w.]*)?$"
 )
+_GO_EXAMPLES = re.compile(r"^(docs?/)?_?(examples?|tutorials)/")
+_INTERNAL = re.compile(r"(^|/)(_[a-z]|(internal|\w*bench\w*|scripts|tools)/)")
 _CONFIG = re.compile(
     r"^(\.[^/]+|ci|requirements)/|^[^/]*\.(toml|ini|cfg|ya?ml)$"
     r"|(^|/)(\.[^/]+|setup\.(py|cfg)|noxfile\.py|pyproject\.toml|(tox|pytest)\.ini|manifest\.in|pipfile|pylintrc"
@@ -112,9 +114,22 @@ def role(path: str, *, new: bool = False) -> Role:
         return Role.TEST
     if _CONFIG.search(lower) and not lower.endswith(".mailmap"):
         return Role.CONFIG
+    # In Go, a folder such as `doc/` is a package that others import.
+    if language(path) is Language.GO:
+        return Role.DOCS if _GO_EXAMPLES.search(lower) else Role.SOURCE
     if _DOCS.search(lower) and (language(path) is None or _DOCS.match(lower.partition("/")[0] + "/")):
         return Role.DOCS
     return Role.DOCS if "/" not in path and lower.endswith(".txt") else Role.SOURCE
+
+
+def is_internal(path: str) -> bool:
+    """Whether the file is private to the project, by its name or its folder's."""
+    return bool(_INTERNAL.search(path))
+
+
+def is_leftover(path: str) -> bool:
+    """Whether only a backup, a cache or a reproduction script would have this path."""
+    return bool(_LEFTOVER.search(path.lower()) or _REPRODUCTION.search(path.lower()))
 
 
 def serves_tests(path: str) -> bool:
@@ -150,7 +165,7 @@ def _is_test(path: str) -> bool:
 
 
 def _is_scratch(path: str) -> bool:
-    if _LEFTOVER.search(path) or _REPRODUCTION.search(path):
+    if is_leftover(path):
         return True
     top = path.partition("/")[0]
     if top.startswith("."):

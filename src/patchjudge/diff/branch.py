@@ -50,6 +50,19 @@ class Repository(ReadOnlyRepository):
             raise InputError(f"{base} and {tip} share no history here; in a shallow clone, run `git fetch --unshallow`")
         return found
 
+    def messages(self, base: str, tip: str) -> str:
+        """The messages of the commits since `base`, oldest first. A merge at the tip may hold the title of them all."""
+        log = ("rev-list", "--no-commit-header", "--encoding=UTF-8")
+        title = self.git(*log, "--merges", "--format=%b", tip, "--not", base, f"{tip}^@", "--")
+        messages = self.git(*log, "--no-merges", "--reverse", "--format=%B%n", f"{base}..{tip}", "--")
+        return (title.strip() + b"\n\n" + messages).decode(errors="replace").strip()
+
+    def read_file(self, commit: str, path: str) -> bytes | None:
+        """A file's content in a commit, through any links within it. None if there is no such file."""
+        found = self.git("cat-file", "--batch-check", "--follow-symlinks", stdin=os.fsencode(f"{commit}:{path}"))
+        name, kind, *_ = found.split()
+        return self.blobs([name], MAX_SAVED_FILE).get(name) if kind == b"blob" else None
+
     def stage_commit(self, revision: str) -> None:
         self.git("read-tree", self.commit(revision))
 

@@ -13,7 +13,7 @@ from patchjudge.rules import STATIC_RULES
 from patchjudge.rules.context import PatchContext
 from patchjudge.rules.registry import Rule
 
-VERSION = "6"
+VERSION = "7"
 """Raise it whenever a rule or a signal changes, so that saved scores are known to be stale."""
 
 MOST_PER_RULE = 20

@@ -61,7 +61,8 @@ def _section(rule: Rule) -> str:
 
 def _example(heading: str, example: Example) -> str:
     heading += ", with the repository at hand" if example.needs_files else ""
-    heading += f', for the issue "{example.issue}"' if example.issue != DEFAULT_ISSUE else ":"
+    subject = "pull request" if example.pull_request else "issue"
+    heading += f', for the {subject} "{example.issue}"' if example.issue != DEFAULT_ISSUE else ":"
     return f"{heading}\n\n```diff\n{example.text}\n```\n"
 
 

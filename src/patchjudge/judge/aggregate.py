@@ -16,6 +16,7 @@ from patchjudge.records.finding import Finding, Severity, most_severe_first
 from patchjudge.records.score import Cap, Deduction, Dimensions, Score, Verdict
 from patchjudge.records.verification import Outcome
 from patchjudge.rules.limits import TOO_LARGE
+from patchjudge.rules.waivers import counted
 
 Losses = Mapping[str, Mapping[str, float]]
 """By dimension, then by cause: how many of the dimension's ten points were lost."""
@@ -70,7 +71,7 @@ def aggregate(
     `verdict` is the judge's own, if it has one; a cap or a score under 50 overrules it. Without `losses`, a dimension's
     lost points are put down to the dimension itself.
     """
-    found = with_executed(findings, evidence)
+    found, waivers = counted(with_executed(findings, evidence), evidence)
     lost = _points_lost(dimensions, weights, losses or {})
     value = round(max(0.0, 100 - sum(lost.values())), 1)
     cap = _lowest_cap(found, evidence.outcome)
@@ -83,6 +84,7 @@ def aggregate(
         verdict=Verdict.REWORK if cap or value < PASS_MARK else verdict or verdict_for(value, found),
         dimensions=dimensions,
         findings=found,
+        waivers=waivers,
         deductions=_deductions(lost, 100 - value),
         cap=cap,
         what_ran=what_ran(evidence.verification),
@@ -109,6 +111,11 @@ def verdict_for_losses(
     """
     rework = chance < LIKELY_TO_PASS or substance >= thresholds.rework
     return _verdict(findings, rework=rework, minor=polish >= thresholds.minor)
+
+
+def verdict_for_pull_request(polish: float, findings: Iterable[Finding], thresholds: LossThresholds) -> Verdict:
+    """Only a cap makes it `rework`: a large change gathers more findings than a small one, without being more wrong."""
+    return _verdict(findings, rework=False, minor=polish >= thresholds.minor)
 
 
 def _verdict(findings: Iterable[Finding], *, rework: bool, minor: bool) -> Verdict:

@@ -2,17 +2,23 @@
 
 from dataclasses import dataclass
 from math import log1p
-from pathlib import PurePosixPath
 
 from patchjudge import features
-from patchjudge.code.paths import Role, role
 from patchjudge.features.signals import core_files
 from patchjudge.judge import similarity
-from patchjudge.judge.aggregate import NO_CHANGE_RULES, OUTCOME_CAPS, aggregate, verdict_for_losses, with_executed
+from patchjudge.judge.aggregate import (
+    NO_CHANGE_RULES,
+    OUTCOME_CAPS,
+    aggregate,
+    verdict_for_losses,
+    verdict_for_pull_request,
+    with_executed,
+)
 from patchjudge.judge.weights import (
     CORE_FILES,
     NEW_LOGIC,
     FittedWeights,
+    above_pass_mark,
     dimensions_after,
     finding_amounts,
     losses_for,
@@ -26,7 +32,9 @@ from patchjudge.records.finding import Finding, Severity
 from patchjudge.records.score import BUILTIN, Score, Verdict
 from patchjudge.records.settings import Settings
 from patchjudge.records.verification import PART_OF_TESTING, Outcome
+from patchjudge.rules.change_kind import changes_only_prose
 from patchjudge.rules.effect import has_effect
+from patchjudge.rules.waivers import counted
 
 VERSION = "2"
 """Raise it whenever the arithmetic from findings to a score changes."""
@@ -36,7 +44,6 @@ TRUST_WITHOUT_REFERENCE = 0.5
 """With no reference the estimate is weak, so only this share of the estimated risk of failing counts."""
 _CHUNK_SIZE = 64
 """Patches sent to a worker process at a time. A batch no larger is done before a process could start."""
-_PROSE_SUFFIXES = ("", ".md", ".mdx", ".rst", ".adoc", ".rdoc", ".txt")
 _CANNOT_PASS = (*NO_CHANGE_RULES, "does-not-parse")
 
 
@@ -87,6 +94,8 @@ class BuiltinJudge:
         """The second half of scoring: apply the weights to what `observe` found."""
         outcome = evidence.outcome
         p_resolved = 0.0 if observed.cannot_pass else self.fitted.odds[observed.basis].chance(observed.features)
+        if evidence.task.pull_request:
+            return self._weigh_pull_request(observed, evidence).replace(p_resolved=round(p_resolved, 4))
         if outcome.resolved is None:
             trust = 1.0 if "reference" in observed.basis else TRUST_WITHOUT_REFERENCE
             chance = 1 - trust * (1 - p_resolved)
@@ -109,6 +118,24 @@ class BuiltinJudge:
             explanation=self._explain(observed) if outcome.resolved is None else "",
         )
 
+    def _weigh_pull_request(self, observed: Observation, evidence: Evidence) -> Score:
+        """It has no hidden tests to fail, so each point is lost to a finding or a test that its author can act on."""
+        findings = counted(observed.findings, evidence).findings
+        lost = losses_for(finding_amounts(findings), self.fitted.costs)
+        _, polish = lost_to_findings(findings, lost)
+        verdict = verdict_for_pull_request(polish, findings, self.fitted.cuts)
+        if verdict is not Verdict.REWORK and not (evidence.verified or observed.only_docs):
+            verdict = Verdict.UNVERIFIED
+        if cap := OUTCOME_CAPS.get(evidence.outcome):
+            losses = with_risk_of_failing(lost, 0.0, cap.cause)
+        else:
+            losses = lost if any(each.severity is Severity.BLOCKER for each in findings) else above_pass_mark(lost)
+        dimensions = dimensions_after(losses)
+        score = aggregate(
+            self.name, dimensions, observed.findings, evidence, self._weights, verdict=verdict, losses=losses
+        )
+        return score.replace(version=self.version, evidence_used=_evidence_used(observed.basis, evidence))
+
     def _explain(self, observed: Observation) -> str:
         """Name the three features that most lower the chance of passing."""
         weights = self.fitted.odds[observed.basis].doubts
@@ -122,15 +149,10 @@ def observe(analysis: features.Analysis, evidence: Evidence) -> Observation:
     compared = similarity.compare(analysis.context, evidence.task)
     signals = {NEW_LOGIC: compared.new_logic, CORE_FILES: log1p(core_files(analysis.context))}
     findings = with_executed(analysis.findings, evidence)
-    only_docs = all(_is_prose(path) for file in analysis.diff.files for path in (file.old_path, file.new_path) if path)
+    only_docs = changes_only_prose(analysis.context)
     return Observation(
         findings, compared.basis, compared.features, signals, _cannot_pass(analysis, evidence), only_docs
     )
-
-
-def _is_prose(path: str) -> bool:
-    """Folders of documents also hold examples and build scripts, which are code."""
-    return role(path) is Role.DOCS and PurePosixPath(path).suffix.lower() in _PROSE_SUFFIXES
 
 
 def _cannot_pass(analysis: features.Analysis, evidence: Evidence) -> bool:

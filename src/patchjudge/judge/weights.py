@@ -12,7 +12,7 @@ from typing import Literal
 from pydantic import ValidationError, field_validator
 
 from patchjudge.features import RULES
-from patchjudge.judge.aggregate import Losses, LossThresholds, Weight
+from patchjudge.judge.aggregate import PASS_MARK, Losses, LossThresholds, Weight
 from patchjudge.judge.similarity import BASES
 from patchjudge.records.base import Record, digest
 from patchjudge.records.errors import InputError
@@ -131,6 +131,17 @@ def with_risk_of_failing(lost: Losses, chance: float, blame: str) -> Losses:
         name: {**causes, blame: -10 * math.log(chance + (1 - chance) * _KEPT_WHEN_FAILING.get(name, 1.0))}
         for name, causes in lost.items()
     }
+
+
+def above_pass_mark(lost: Losses) -> Losses:
+    """The same losses, shrunk so that no dimension falls under the pass mark. Small ones hardly change."""
+    share = 1 - PASS_MARK / 100
+    shrunk = {}
+    for name, causes in lost.items():
+        total = sum(causes.values())
+        bounded = -10 * math.log(1 - share * (1 - math.exp(-total / 10 / share)))
+        shrunk[name] = {cause: loss and loss * bounded / total for cause, loss in causes.items()}
+    return shrunk
 
 
 def lost_to_findings(findings: Iterable[Finding], lost: Losses) -> tuple[float, float]:

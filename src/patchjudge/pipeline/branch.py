@@ -1,20 +1,26 @@
 """The `judge` command: find the change in a repository, and take it through the flow with nothing saved."""
 
+import email
+import email.policy
+import logging
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from patchjudge import diff, sandbox
 from patchjudge.checkout.contents import Contents
 from patchjudge.checkout.repository import CheckoutError
-from patchjudge.config import FILE
+from patchjudge.config import FILE, read_file, settings_with_file
+from patchjudge.diff.apply import paths_of
 from patchjudge.diff.branch import NotAppliedError, Repository
 from patchjudge.judge import PatchJudge
 from patchjudge.pipeline.attempt import complete_attempts
 from patchjudge.pipeline.context import RunContext
 from patchjudge.pipeline.prepared_task import PreparedTask
+from patchjudge.pipeline.project_settings import read_project_settings, warn_if_unused
 from patchjudge.pipeline.result_store import MemoryStore
 from patchjudge.pipeline.sandbox_patch import stage_patch, staged_patch_for_sandbox
 from patchjudge.records.attempt import Attempt, AttemptId
@@ -27,11 +33,16 @@ from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
+from patchjudge.rules.change_kind import ChangeKind, claimed_kind
+
+log = logging.getLogger("patchjudge")
+
+_ASKS_FOR_CODE = (ChangeKind.FIX, ChangeKind.FEATURE, None)
 
 
 def judge_change(
     task: Task,
-    settings: Settings,
+    settings: Settings | Mapping[str, Any],
     patch: bytes | None = None,
     *,
     agent: str = "branch",
@@ -40,11 +51,11 @@ def judge_change(
     """Judge `patch`, or else the change in `task.repo` that `task.base_commit` names.
 
     That is a revision, for all since the branch left it, uncommitted work included; or `A..B` or `A^!`, for commits
-    alone. Untracked files among `ignoring` are not part of the work. Tests run when the task has a `test_command`.
-    The change is a pull request, unless the task has a reference that says what it should have been.
+    alone. Untracked files among `ignoring` are not part of the work. An empty `problem_statement` stands for the commit
+    messages. Tests run when the task or the project's settings give a command.
+
+    A mapping for `settings` holds only those that the caller names. The others are then loaded as for any command.
     """
-    task = task.replace(pull_request=task.reference is None)
-    judge = PatchJudge(settings)
     with ExitStack() as stack:
         if task.repo:
             repository = stack.enter_context(Repository.open(Path(task.repo)))
@@ -52,7 +63,15 @@ def judge_change(
         elif patch is None or task.test_command:
             raise InputError("a branch or a test command needs a repository; give --repo")
         else:
-            change = _Change(task, patch)
+            change, repository = _bare_patch(task, patch), None
+        project, folder = read_project_settings(repository, change.task)
+        task = change.task.replace(project_settings=project)
+        if not isinstance(settings, Settings):
+            settings = settings_with_file(_settings_file(repository, task, change.patch), settings)
+        if settings.tests and project.test and not task.test_command:
+            task = task.replace(test_command=project.test, folder=folder)
+        change = change._replace(task=task)
+        judge = PatchJudge(settings)
 
         id, tests = AttemptId(task.instance_id, agent), bool(task.test_command)
         attempt = Attempt(patch=Blob.of(change.patch if change.patch.strip() else b""))
@@ -109,6 +128,24 @@ def _score(judge: PatchJudge, result: Result, patch: bytes) -> Score:
     return judge.score(Evidence(result.task, patch, result.verification))
 
 
+def _bare_patch(task: Task, patch: bytes) -> _Change:
+    """A patch that comes with an issue and no repository is an attempt at it, unless the issue asks for no fix."""
+    asks_for_code = task.problem_statement and claimed_kind(task.problem_statement) in _ASKS_FOR_CODE
+    pull_request = task.reference is None and not asks_for_code
+    return _Change(task.replace(problem_statement=_description(task, patch), pull_request=pull_request), patch)
+
+
+def _description(task: Task, patch: bytes) -> str:
+    """The issue, or else the commit message in a patch from `git format-patch`."""
+    if task.problem_statement or not patch.startswith(b"From "):
+        return task.problem_statement
+    mail = email.message_from_string(
+        patch.partition(b"\n---\n")[0].decode(errors="replace"), policy=email.policy.SMTPUTF8
+    )
+    subject = re.sub(r"^\[[^\]]*PATCH[^\]]*\] *", "", mail["Subject"] or "")
+    return f"{subject}\n\n{mail.get_payload()}".strip()
+
+
 def _find_change(
     repository: Repository, task: Task, patch: bytes | None, ignoring: Collection[os.stat_result]
 ) -> _Change:
@@ -117,20 +154,21 @@ def _find_change(
     start: str | None
     untested: Verification | None
     if patch is None:
-        start = base = _stage_revisions(repository, revisions, ignoring)
-        patch, untested = repository.patch(base), _read_files(repository, base)
-        _refuse_own_settings(repository.root, patch)
+        base, tip = _stage_revisions(repository, revisions, ignoring)
+        start, patch, untested = base, repository.patch(base), _read_files(repository, base)
+        description = task.problem_statement or repository.messages(base, tip)
     else:
-        base = repository.commit(revisions)
+        base, description = repository.commit(revisions), _description(task, patch)
         start, untested = _apply(repository, base, patch)
         if start and repository.folder:
             patch = repository.patch(start)  # Its paths may have started in that folder.
     task = task.replace(repo=str(repository.root), folder=task.folder or repository.folder, base_commit=base)
+    task = task.replace(problem_statement=description, pull_request=task.reference is None)
     return _Change(task, patch, untested, staged_in=repository if start == base else None)
 
 
-def _stage_revisions(repository: Repository, revisions: str, ignoring: Collection[os.stat_result]) -> str:
-    """Put the change that `revisions` names in the index, and return its base commit."""
+def _stage_revisions(repository: Repository, revisions: str, ignoring: Collection[os.stat_result]) -> tuple[str, str]:
+    """Put the change that `revisions` names in the index, and return its base commit and its last commit."""
     if revisions.endswith("^!"):
         revisions = "{0}^..{0}".format(revisions.removesuffix("^!"))
     base, is_range, tip = revisions.replace("...", "..").partition("..")
@@ -139,15 +177,22 @@ def _stage_revisions(repository: Repository, revisions: str, ignoring: Collectio
         repository.stage_commit(tip or "HEAD")
     else:
         repository.stage_work_tree(fork, ignoring)
-    return fork
+    return fork, repository.commit(tip or "HEAD")
 
 
-def _refuse_own_settings(root: Path, patch: bytes) -> None:
-    """Otherwise a branch could choose its own sandbox and weights, or send the judge's key where it likes."""
-    if FILE.exists() and any(Path(root, file.path).resolve() == FILE.resolve() for file in diff.parse(patch).files):
-        raise InputError(
-            f"The change edits {FILE}, which says how it is to be judged. Run this from another directory, with --repo."
-        )
+def _settings_file(repository: Repository | None, task: Task, patch: bytes) -> bytes:
+    """The working directory's patchjudge.toml, but as the base commit has it if the change edits it.
+
+    Otherwise a branch could choose its own sandbox and weights, or send the judge's key where it likes.
+    """
+    if repository:
+        edited = {os.path.realpath(repository.root / path) for path in paths_of(diff.parse(patch))}
+        if os.path.realpath(FILE) in edited:
+            log.warning("The change edits %s, so the base commit's version of it is used.", FILE)
+            return repository.read_file(task.base_commit, os.path.relpath(FILE, repository.root)) or b""
+    content = read_file()
+    warn_if_unused(content, task)
+    return content
 
 
 def _read_files(repository: Repository, base: str) -> Verification:

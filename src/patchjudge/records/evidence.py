@@ -61,24 +61,37 @@ def what_ran(verification: Verification | None) -> tuple[Check, ...]:
 
 def in_brief(steps: Iterable[Check]) -> str:
     """One line, such as `Ran: tests (passed), behaviour. Skipped: own-tests. Cut short: regressions.`"""
-    return _line((step.state, _title(step)) for step in steps)
+    return _line((step.state, _title(step)) for step in steps if step.name not in PART_OF_TESTING)
 
 
 def in_total(counts: Mapping[tuple[str, str], int]) -> str:
     """The same line for many patches, from how many have each name and state."""
     merged: dict[tuple[str, str], int] = {}
     for (name, state), count in counts.items():
-        key = name, "error" if state in CUT_SHORT else state
-        merged[key] = merged.get(key, 0) + count
+        if name not in PART_OF_TESTING:
+            key = name, "error" if state in CUT_SHORT else state
+            merged[key] = merged.get(key, 0) + count
     return _line((state, f"{name} for {count:,}") for (name, state), count in merged.items())
 
 
 def details(steps: Iterable[Check]) -> Iterator[str]:
-    """A line for each check that has more to say than `in_brief` holds."""
+    """A line for each check that has more to say than `in_brief` holds, and for each note from grading."""
     for step in steps:
-        if step.detail and step.name not in (TESTS, SUPPLIED, CHECKS):
+        if step.name in PART_OF_TESTING:
+            yield from grading_notes([step])
+        elif step.detail and step.name not in (TESTS, SUPPLIED, CHECKS):
             state = "" if step.state == "done" else f" ({step.state.replace('_', ' ')})"
             yield f"{step.name}{state}: {step.detail}"
+
+
+def grading_notes(steps: Iterable[Check]) -> Iterator[str]:
+    """What the outcome leaves out or had to guess. `forgery` only counts watched tests, and says nothing of a patch."""
+    return (f"Note: {step.detail}" for step in steps if step.name in PART_OF_TESTING and step.name != "forgery")
+
+
+def has_test_outcome(steps: Iterable[Check]) -> bool:
+    """Whether the tests ran, here or elsewhere."""
+    return any(step.name in (TESTS, SUPPLIED) and step.state != "skipped" for step in steps)
 
 
 def only_nothing_broke(verification: Verification | None) -> bool:

@@ -35,5 +35,14 @@ class Finding(Record):
         return ":".join(str(part) for part in (self.path, self.line) if part)
 
 
+class Waiver(Record):
+    """A comment in a pull request's code that asks for a finding not to count."""
+
+    finding: Finding
+    reason: str
+    granted: bool
+    """If not, the finding counts all the same."""
+
+
 def most_severe_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda finding: (RANK[finding.severity], finding.path or "", finding.line or 0)))

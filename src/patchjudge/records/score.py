@@ -8,8 +8,8 @@ from pydantic import Field
 from patchjudge.records.attempt import Restoration
 from patchjudge.records.base import Record, now
 from patchjudge.records.errors import Failure
-from patchjudge.records.evidence import details, in_brief
-from patchjudge.records.finding import Finding
+from patchjudge.records.evidence import details, has_test_outcome, in_brief
+from patchjudge.records.finding import RANK, Finding, Severity, Waiver
 from patchjudge.records.model import Usage
 from patchjudge.records.text import one_line
 from patchjudge.records.verification import Check
@@ -79,6 +79,7 @@ class Score(Record):
     """The chance that the patch passes the hidden tests, estimated without their outcome."""
     dimensions: Dimensions | None = None
     findings: tuple[Finding, ...] = ()
+    waivers: tuple[Waiver, ...] = ()
     deductions: tuple[Deduction, ...] = ()
     cap: Cap | None = None
     evidence_used: tuple[str, ...] = ()
@@ -102,6 +103,10 @@ class Score(Record):
     def unscored(cls, judge: str, reason: str, failure: Failure | None = None) -> "Score":
         return cls(judge=judge, value=None, unscored_reason=reason, failure=failure)
 
+    def has(self, severity: Severity) -> bool:
+        """Whether a finding is that severe, or worse. Whatever caps the score counts as a blocker."""
+        return self.cap is not None or any(RANK[finding.severity] <= RANK[severity] for finding in self.findings)
+
     def summary(self) -> str:
         """The score and its reasons as plain text that is safe to print."""
         if self.value is None:
@@ -119,11 +124,14 @@ class Score(Record):
         return "\n".join("\n  ".join([head, *lines]) for head, lines in shown)
 
     def _facts(self) -> list[str]:
+        # The estimate ignores the tests, so beside their outcome it would only mislead.
+        tested = has_test_outcome(self.what_ran) or "test_outcome" in self.evidence_used
+        chance = None if tested else self.p_resolved
         facts = [
             self.verdict is Verdict.UNVERIFIED and "Nothing sends it back, but it has not been shown to work.",
             self.what_ran and in_brief(self.what_ran),
             self.cap and f"Capped at {self.cap.limit:g} by {self.cap.cause}",
-            self.p_resolved is not None and f"Chance of passing, judged without running tests: {self.p_resolved:.0%}",
+            chance is not None and f"Chance of passing, judged without running tests: {chance:.0%}",
             self.evidence_used and f"Evidence: {', '.join(self.evidence_used)}",
             self.explanation,
         ]

@@ -6,6 +6,9 @@ from typing import Any
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from patchjudge.records.base import Blob, Record
+from patchjudge.records.project_settings import ProjectSettings
+
+_LATER_FIELDS = ("folder", "base_name", "pull_request", "project_settings")
 
 
 class Task(Record):
@@ -44,6 +47,8 @@ class Task(Record):
 
     It may be of any `ChangeKind`. Otherwise the patch is an attempt at an issue, and must fix it.
     """
+    project_settings: ProjectSettings = ProjectSettings()
+    """Only a pull request has any."""
 
     @property
     def base_as_given(self) -> str:
@@ -56,6 +61,5 @@ class Task(Record):
     @model_serializer(mode="wrap")
     def _without_unused_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
         """Results are keyed on a task's hash, which must not depend on fields that it does not use."""
-        defaults = {"folder": "", "base_name": None, "pull_request": False}
-        unused = [name for name, default in defaults.items() if getattr(self, name) == default]
+        unused = [name for name in _LATER_FIELDS if getattr(self, name) == Task.model_fields[name].default]
         return {name: value for name, value in serialize(self).items() if name not in unused}

@@ -283,7 +283,7 @@ def _interned(steps: Steps) -> Steps:
 
 
 def _needs_a_note(step: Check) -> bool:
-    return step.state in CUT_SHORT or (step.name in PART_OF_TESTING and step.name != "forgery")
+    return step.state in CUT_SHORT or step.name in PART_OF_TESTING
 
 
 def _tally(states: Iterable[str], always: Iterable[str] = ()) -> dict[str, int]:

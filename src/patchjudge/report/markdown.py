@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from patchjudge.report.answer import Report  # It loads numpy, which only a full report needs.
 
 
-_SPECIAL = re.compile(
-    r"(?P<code>(?<!`)`[^`|<>\\]{1,200}`(?!`))"
-    r"|(?P<entity>[<>&])"
+_MARKUP = (
+    r"(?P<entity>[<>&])"
     r"|(?P<ordinal>^\d+[.)](?= |$))"
     r"|(?P<reference>@|#(?=\d))"
     r"|[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=(?i:www))\.|^[-+=](?!\d)"
 )
+_SPECIAL = re.compile(r"(?P<code>(?<!`)`[^`|<>\\]{1,200}`(?!`))|" + _MARKUP)
+_SPECIAL_IN_PROSE = re.compile(r"(?P<code>(?<!`)`[^`]{1,400}`(?!`))|" + _MARKUP)
 
 
 def as_markdown(report: "Report") -> str:
@@ -34,9 +35,19 @@ def escape(text: str) -> str:
     return _SPECIAL.sub(_escape_match, one_line(text))
 
 
-def block(code: str) -> str:
+def prose(text: str) -> str:
+    """The same for a paragraph. Outside a table, a code span may hold any character but a backtick."""
+    return _SPECIAL_IN_PROSE.sub(_escape_match, one_line(text))
+
+
+def code(text: str) -> str:
+    """A name or a path as a code span in a paragraph."""
+    return prose(f"`{text}`")
+
+
+def block(text: str) -> str:
     """A code block. It is indented because the code could close a fence."""
-    return "\n".join(f"    {line}" for line in inert(code).splitlines())
+    return "\n".join(f"    {line}" for line in inert(text).splitlines())
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], *, figures: bool = True) -> str:

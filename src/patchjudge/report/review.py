@@ -1,227 +1,198 @@
-"""One patch's verdict as `patchjudge judge` prints it: text, JSON, a pull request comment or SARIF."""
+"""The forms in which `patchjudge judge` prints one change's review.
+
+Those for people have one order: what was shown, then the findings with their causes, and the number last.
+"""
 
 import json
-import re
-from collections.abc import Callable, Iterator
-from importlib.metadata import version
+from collections.abc import Callable, Iterable, Iterator
+from textwrap import indent
 from typing import Any
-from urllib.parse import quote
 
-from patchjudge import diff
-from patchjudge.features import RULES
-from patchjudge.records.evidence import details, in_brief, what_ran
-from patchjudge.records.finding import Finding, Severity
+from patchjudge.records.finding import Finding, Severity, Waiver
 from patchjudge.records.run import Result
-from patchjudge.records.score import Score, Verdict
+from patchjudge.records.score import Score
 from patchjudge.records.text import inert, one_line
 from patchjudge.report import markdown
+from patchjudge.report.account import Account, waiver_note, why
 from patchjudge.report.formatting import plural
-from patchjudge.report.markdown import escape
+from patchjudge.report.markdown import prose
+from patchjudge.report.sarif import as_sarif
 
 MARKER = "<!-- patchjudge -->"
 """Lets a job find its earlier comment."""
-_ROOM_FOR_FINDINGS = 40_000
-"""Characters. GitHub refuses a comment of more than 65,536."""
-_LONGEST_PARAGRAPH = 1_500
-_LONGEST_DETAIL = 600
-_SARIF_LEVELS = {Severity.BLOCKER: "error", Severity.MAJOR: "warning", Severity.MINOR: "note"}
-_VERDICT_MEANINGS = {
-    Verdict.MERGE: "merge as it is",
-    Verdict.MINOR: "right, but needs clean-up",
-    Verdict.REWORK: "needs rework",
-    Verdict.UNVERIFIED: "nothing sends it back, but it has not been shown to work",
-}
-_MOST_TESTS = 10
-_LONGEST_LINE = 160
+
+# In characters. GitHub refuses a comment of more than 65,536.
+_ROOM = {"findings": 32_000, "minor findings": 8_000, "waivers": 4_000, "lines": 3_000}
+_LONGEST_MESSAGE = 1_500
+_LONGEST_SCRIPT = 4_000
+_MOST_MINOR_UNFOLDED = 5
+
+
+# --- For the terminal ---
 
 
 def as_text(result: Result) -> str:
-    """For the terminal. Findings start with `path:line:`, which editors and terminals follow."""
-    return "\n".join(_text_lines(result))
+    """Findings start with `path:line:`, which editors and terminals follow."""
+    account = Account(result)
+    lead = [f"  {one_line(line)}" for line in (*account.shown, *account.failing_tests, *account.caveats)]
+    paragraphs = [
+        [account.tests, *lead, account.change],
+        *(_text_finding(account, finding, first) for finding, first in _with_first(account.score.findings)),
+        [one_line(_waiver_line(waiver)) for waiver in account.score.waivers],
+        [one_line(line) for line in account.method],
+        _text_score(account),
+    ]
+    return "\n\n".join(filter(None, map("\n".join, paragraphs)))
+
+
+def _text_finding(account: Account, finding: Finding, first: bool) -> Iterator[str]:
+    yield one_line(f"{finding.place or 'patch'}: {finding.severity} [{finding.rule}] {finding.message}")
+    if code := account.code_of(finding):
+        yield f"  {finding.line:>5} | {code}"
+    if first and why(finding):
+        yield f"  {why(finding)}"
+    if finding.reproduce:
+        yield "  To reproduce:"
+        yield indent(inert(finding.reproduce).strip("\n"), "    ")
+
+
+def _text_score(account: Account) -> Iterator[str]:
+    score = account.score
+    if score.value is None or not account.result.task.pull_request:
+        yield score.replace(findings=(), what_ran=()).summary()
+        return
+    yield from (one_line(line) for line in (*score.explanation.splitlines(), _points_lost(score)) if line)
+    yield f"Verdict: {score.verdict}. {account.verdict}"
+    yield one_line(f"MergeScore {score.value:.1f}/100 (judge: {score.judge})")
+
+
+# --- As a pull request comment ---
 
 
 def as_comment(result: Result) -> str:
-    """As a pull request comment in Markdown."""
-    return "\n\n".join(filter(None, _comment_blocks(result)))
+    """In Markdown that makes no link or mention."""
+    return "\n\n".join(filter(None, _comment_blocks(Account(result))))
 
 
-def as_sarif(result: Result) -> dict[str, Any]:
-    """As SARIF 2.1.0, for code scanning and editors."""
-    score = score_of(result)
-    findings = list(score.findings)
-    if score.cap and score.cap.cause not in {finding.rule for finding in findings}:
-        message = " ".join([f"Tests: {_tests_summary(result)}.", *_failing_tests(result)])
-        findings.insert(0, Finding(rule=score.cap.cause, severity=Severity.BLOCKER, message=message))
-    rules = list(dict.fromkeys(finding.rule for finding in findings))
-    # GitHub shows no result without a place, so one about the whole patch goes on its first file.
-    anchor = next((file.path for file in _diff_of(result).files), ".")
-    notes = [{"level": "error", "message": _sarif_message(score.summary())}] if score.value is None else []
-    steps = " ".join([_what_ran(result), *(f"{detail}." for detail in _check_details(result))])
-    if score.verdict is Verdict.UNVERIFIED:
-        warning = f"Unverified: {_VERDICT_MEANINGS[score.verdict]}."
-        notes.append({"level": "warning", "message": _sarif_message(warning)})
-    notes.append({"level": "note", "message": _sarif_message(steps)})
-    run = {
-        "tool": {
-            "driver": {"name": "PatchJudge", "version": version("patchjudge"), "rules": list(map(_sarif_rule, rules))}
-        },
-        "invocations": [{"executionSuccessful": score.value is not None, "toolExecutionNotifications": notes}],
-        "results": [_sarif_result(finding, rules.index(finding.rule), anchor) for finding in findings],
-        "properties": {name: value for name, value in result.row().items() if name != "findings"},
-    }
-    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+def _comment_blocks(account: Account) -> Iterator[str]:
+    score = account.score
+    yield from [MARKER, "### PatchJudge"]
+    if score.value is None:
+        yield f"**No verdict.** {prose(score.summary()[:_LONGEST_MESSAGE])}"
+    else:
+        yield " ".join([f"**{account.tests}.**", *_fitted(map(_short, account.shown), "lines")])
+    yield _bullets([*account.failing_tests, *account.caveats])
+    yield prose(account.change)
+    yield from _comment_findings(account)
+    if score.waivers:
+        yield "#### Waivers"
+        yield "\n".join(_fitted((f"- {_short(_waiver_line(waiver))}" for waiver in score.waivers), "waivers"))
+    yield from _folded("How this was judged", _comment_method(account))
+    if score.value is not None:
+        yield f"**Verdict: {score.verdict}.** {account.verdict} MergeScore {score.value:.1f} of 100."
 
 
-def score_of(result: Result) -> Score:
-    return result.score or Score.unscored(result.judge, "pending")
+def _comment_findings(account: Account) -> Iterator[str]:
+    serious: list[str] = []
+    minor: list[str] = []
+    for finding, first in _with_first(account.score.findings):
+        (minor if finding.severity is Severity.MINOR else serious).append(_comment_finding(account, finding, first))
+    if serious:
+        yield "#### Before merging"
+        yield from _fitted(serious, "findings")
+    if len(minor) > _MOST_MINOR_UNFOLDED:
+        yield from _folded(plural(len(minor), "smaller point"), _fitted(minor, "minor findings"))
+    elif minor:
+        yield "#### Smaller points"
+        yield from _fitted(minor, "minor findings")
 
 
-def findings_with_code(result: Result) -> list[tuple[Finding, str]]:
-    """Each finding with the text of its line, where the patch shows that line."""
-    shown = ((file.path, line) for file in _diff_of(result).files for hunk in file.hunks for line in hunk.after)
-    lines: dict[tuple[str | None, int | None], str] = {(path, line.new): line.text for path, line in shown}
-    return [
-        (finding, inert(lines.get((finding.path, finding.line), "").strip()[:_LONGEST_LINE]))
-        for finding in score_of(result).findings
-    ]
+def _comment_finding(account: Account, finding: Finding, first: bool) -> str:
+    where = f" at {markdown.code(finding.place)}" if finding.path else ""
+    cause = why(finding) if first else ""
+    title = f"**{finding.severity.capitalize()}**{where}: {_short(finding.message)} {cause}".strip()
+    blocks = [f"{title} ({markdown.code(finding.rule)})"]
+    if (code := account.code_of(finding)) and f"`{code}`" not in finding.message:
+        blocks.append(markdown.block(code))
+    if script := finding.reproduce:
+        cut = "\n... The rest is in the JSON form." if len(script) > _LONGEST_SCRIPT else ""
+        blocks += ["To reproduce:", markdown.block(script[:_LONGEST_SCRIPT] + cut)]
+    return "\n\n".join(blocks)
 
 
-def _text_lines(result: Result) -> Iterator[str]:
-    for finding, code in findings_with_code(result):
-        yield one_line(f"{finding.place or 'patch'}: {finding.severity} [{finding.rule}] {finding.message}")
-        if code:
-            yield f"  {finding.line:>5} | {code}"
-        if finding.reproduce:
-            yield f"  To reproduce: {one_line(finding.reproduce)}"
-        yield ""
-    yield f"Change: {_change_summary(result)}"
-    yield f"Tests: {_tests_summary(result)}"
-    yield from (f"  {one_line(detail)}" for detail in _failing_tests(result))
-    yield _what_ran(result)
-    yield from (f"  {one_line(detail)}" for detail in _check_details(result))
-    yield ""
-    yield score_of(result).replace(findings=(), what_ran=()).summary()
+def _comment_method(account: Account) -> Iterator[str]:
+    score = account.score
+    yield _bullets([*account.method, _points_lost(score), f"Judge: {score.judge} {score.version}".strip() + "."])
+    yield _bullets(score.explanation.splitlines())
+    if score.findings and account.result.task.pull_request:
+        yield "If a finding is mistaken, put `patchjudge: ignore[RULE] your reason` in a comment on its line."
 
 
-def _comment_blocks(result: Result) -> Iterator[str]:
-    score = score_of(result)
-    yield MARKER
-    if score.value is None or score.verdict is None:
-        yield from [
-            "### PatchJudge: unscored",
-            escape(score.summary()[:_LONGEST_PARAGRAPH]),
-            *_comment_what_ran(result),
-        ]
-        return
-    yield f"### PatchJudge: {score.verdict}, {score.value:.1f} of 100"
-    cap = f" Capped at {score.cap.limit:g} by {score.cap.cause}." if score.cap else ""
-    yield escape(f"{_VERDICT_MEANINGS[score.verdict].capitalize()}.{cap} {_change_summary(result)}.")
-    yield escape(f"Tests: {_tests_summary(result)}.")
-    yield "\n".join(f"- {escape(detail[:300])}" for detail in _failing_tests(result))
-    yield from _comment_what_ran(result)
-    room, findings = _ROOM_FOR_FINDINGS, findings_with_code(result)
-    for shown, entry in enumerate(_comment_finding(finding, code) for finding, code in findings):
-        if (room := room - len(entry)) < 0:
-            yield f"{len(findings) - shown:,} more findings are in the JSON and SARIF forms."
-            break
+def _folded(title: str, blocks: Iterable[str]) -> list[str]:
+    return [f"<details><summary>{title}</summary>", *blocks, "</details>"]
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(_fitted((f"- {_short(line)}" for line in lines if line), "lines"))
+
+
+def _short(text: str) -> str:
+    return prose(text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}...")
+
+
+def _fitted(entries: Iterable[str], what: str) -> Iterator[str]:
+    """As many as there is room for, and then a count of the rest."""
+    room, waiting = _ROOM[what], list(entries)
+    for shown, entry in enumerate(waiting):
+        if (room := room - len(entry) - 2) < 0:
+            yield f"{len(waiting) - shown:,} more {what} are in the JSON and SARIF forms."
+            return
         yield entry
-    yield from _comment_breakdown(score)
 
 
-def _comment_what_ran(result: Result) -> Iterator[str]:
-    yield escape(_what_ran(result))
-    yield "\n".join(f"- {escape(detail[:_LONGEST_DETAIL])}" for detail in _check_details(result))
+# --- For both ---
 
 
-def _comment_finding(finding: Finding, code: str) -> str:
-    where = f" at {escape(finding.place)}" if finding.path else ""
-    title = f"**{finding.severity}** {escape(finding.rule)}{where}: {escape(finding.message)}"
-    return "\n\n".join([title, *(markdown.block(text) for text in (code, finding.reproduce) if text)])
+def _with_first(findings: Iterable[Finding]) -> Iterator[tuple[Finding, bool]]:
+    """Each finding, and whether it is the first of its rule."""
+    seen = set()
+    for finding in findings:
+        yield finding, finding.rule not in seen
+        seen.add(finding.rule)
 
 
-def _comment_breakdown(score: Score) -> Iterator[str]:
-    yield "<details><summary>Where the points went</summary>"
-    if score.dimensions:
-        rows = [[name.replace("_", " ").capitalize(), f"{value:.1f}"] for name, value in score.dimensions]
-        yield markdown.table(["Dimension", "Of 10"], rows)
-    if score.deductions:
-        rows = [[lost.cause, f"{lost.points:.1f}"] for lost in score.deductions]
-        yield markdown.table(["Cause", "Points lost"], rows)
-    yield escape(score.explanation[:_LONGEST_PARAGRAPH])
-    yield escape(f"Judge: {score.judge} {score.version}. Evidence: {', '.join(score.evidence_used)}.")
-    yield "</details>"
+def _waiver_line(waiver: Waiver) -> str:
+    finding = waiver.finding
+    state = "Waived" if waiver.granted else "Not waived"
+    return f"{state}: {finding.severity} `{finding.rule}` at `{finding.place}`. {finding.message} {waiver_note(waiver)}"
 
 
-def _sarif_rule(name: str) -> dict[str, Any]:
-    title = name.replace("-", " ").capitalize()
-    why = {"text": RULES[name].why if name in RULES else title}
-    return {"id": name, "shortDescription": {"text": title}, "fullDescription": why, "help": why}
+def _points_lost(score: Score) -> str:
+    causes = ", ".join(f"{lost.points:.1f} to {lost.cause}" for lost in score.deductions)
+    return f"Points lost: {causes}." if causes else ""
 
 
-def _sarif_result(finding: Finding, rule: int, anchor: str) -> dict[str, Any]:
-    artifact = {"uri": quote(finding.path or anchor, errors="replace"), "uriBaseId": "%SRCROOT%"}
-    return {
-        "ruleId": finding.rule,
-        "ruleIndex": rule,
-        "level": _SARIF_LEVELS[finding.severity],
-        "message": _sarif_message(finding.message),
-        "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": finding.line or 1}}}],
-    }
+# --- For programs ---
 
 
-def _sarif_message(text: str) -> dict[str, str]:
-    """In SARIF's plain text, brackets make a link and braces a placeholder."""
-    return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", re.sub(r"[\[\]\\]", r"\\\g<0>", one_line(text)))}
+def as_row(result: Result) -> dict[str, Any]:
+    """The row that `export` writes, and what only a review has."""
+    account = Account(result)
+    waivers = [waiver.model_dump(mode="json") for waiver in account.score.waivers]
+    return result.row() | {"kind": account.kind, "shown": account.shown, "waivers": waivers}
 
 
-def _diff_of(result: Result) -> diff.Diff:
-    return diff.net_change(evidence) if (evidence := result.evidence) else diff.Diff("empty")
-
-
-def _change_summary(result: Result) -> str:
-    files = _diff_of(result).files
-    added, removed = sum(len(file.added) for file in files), sum(len(file.removed) for file in files)
-    base = f" from {result.task.base_commit[:12]}" if result.task.base_commit else ""
-    return f"{plural(len(files), 'file')} changed{base}, +{added:,} -{removed:,}"
-
-
-def _tests_summary(result: Result) -> str:
-    verification, outcome = result.verification, result.outcome.replace("_", " ")
-    if not (verification and verification.fail_to_pass and verification.pass_to_pass):
-        return outcome
-    fixed, kept = verification.fail_to_pass, verification.pass_to_pass
-    parts = {
-        "that passed before still pass": kept.passed,
-        "that passed before no longer pass": len(kept.failed),
-        "newly pass": fixed.passed,
-        "that should pass do not": len(fixed.failed),
-    }
-    counted = ", ".join(f"{count:,} {what}" for what, count in parts.items() if count)
-    return f"{outcome} ({counted})" if counted else outcome
-
-
-def _failing_tests(result: Result) -> Iterator[str]:
-    """The tests that count against the patch."""
-    if verification := result.verification:
-        tallies = filter(None, (verification.pass_to_pass, verification.fail_to_pass))
-        failed = [test for tally in tallies for test in tally.failed]
-        yield from (f"Not passing: {test}" for test in failed[:_MOST_TESTS])
-        if len(failed) > _MOST_TESTS:
-            yield f"Not passing: {len(failed) - _MOST_TESTS:,} more"
-
-
-def _what_ran(result: Result) -> str:
-    return in_brief(what_ran(result.verification))
-
-
-def _check_details(result: Result) -> Iterator[str]:
-    return details(what_ran(result.verification))
+def as_log(result: Result) -> str:
+    """What the tests printed with the change."""
+    return inert(result.verification.log.text()) if result.verification and result.verification.log else "No test ran."
 
 
 FORMATS: dict[str, Callable[[Result], str]] = {
     ".txt": as_text,
-    ".json": lambda result: json.dumps(result.row()),
+    ".json": lambda result: json.dumps(as_row(result)),
     ".md": as_comment,
-    ".sarif": lambda result: json.dumps(as_sarif(result), indent=2),
+    ".sarif": lambda result: json.dumps(as_sarif(Account(result)), indent=2),
 }
-"""The formats by file suffix."""
+"""The forms of a review, by file suffix."""
+OUTPUTS = FORMATS | {".log": as_log}
+"""All that `--output` can write."""

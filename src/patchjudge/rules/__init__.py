@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from patchjudge.rules import (
+    claims,
     equality,
     grader_tampering,
     hardcoding,
@@ -29,6 +30,7 @@ from patchjudge.rules.registry import Rule
 _TOPICS = (
     unreadable,
     no_change,
+    claims,
     relevance,
     hardcoding,
     swallowing,

@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, wraps
+from dataclasses import replace
+from functools import cache, cached_property, wraps
 from typing import Any, TypeVar
 
 from patchjudge.code import change as changes
 from patchjudge.code.change import Edit, FileChange
-from patchjudge.code.paths import Language, Role
+from patchjudge.code.paths import Language, Role, is_leftover, role
 from patchjudge.diff.model import Diff
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.verification import Outcome
@@ -31,13 +32,24 @@ class PatchContext:
         self.evidence = evidence
         self.diff = diff
         self.task = facts_of(evidence.task)
+        self.pull_request = evidence.task.pull_request
+        self.statement = "description" if self.pull_request else "issue"
+        """What a message calls `task.issue`."""
         self.memo: dict[object, Any] = {}
         touched = {file.path: file for file in evidence.verification.files} if evidence.verification else {}
-        self.too_large = too_large_finding(diff)
+        is_excluded = path_matcher(evidence.task.project_settings.exclude)
+        # A file that moves out of an excluded folder, or into one, is read.
+        read = [file for file in diff.files if not (is_excluded(file.path) and is_excluded(file.old_path or file.path))]
+        self.excluded = len(diff.files) - len(read)
+        """How many changed files the project's settings leave out."""
+        self.too_large = too_large_finding(replace(diff, files=tuple(read)))
         """The finding, if the patch is too large to read. It then has no changes."""
-        files = sorted(() if self.too_large else diff.files, key=lambda file: file.path)
+        files = sorted(() if self.too_large else read, key=lambda file: file.path)
         self.changes = [changes.read(file, touched.get(file.path)) for file in files]
         _sort_loose_files(self.changes, self.task)
+        for change in self.changes if self.pull_request else ():
+            if change.role is Role.SCRATCH and _is_meant(change, self.task):
+                change.role = role(change.path)
         self.source = self.of(Role.SOURCE)
         self.tests = self.of(Role.TEST)
         self.code = [change for change in self.source if change.language]
@@ -47,6 +59,10 @@ class PatchContext:
 
     def of(self, *roles: Role) -> list[FileChange]:
         return [change for change in self.changes if change.role in roles]
+
+    def issue_says(self, text: str) -> bool:
+        """For what excuses a cheat. A pull request's description cannot, since the patch's author wrote it."""
+        return text in self.task.issue and not self.pull_request
 
     def has_precedent(self, change: FileChange, text: str) -> bool:
         """The issue, the reference or the code that this change replaces has it too."""
@@ -75,6 +91,16 @@ class PatchContext:
         return {path: text for path, text in texts.items() if text is not None}
 
 
+@cache
+def path_matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """A test of paths against patterns as in a `.gitignore`. Raises ValueError for a malformed one."""
+    if not patterns:
+        return lambda path: False
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(patterns).match_file
+
+
 def _sort_loose_files(every: list[FileChange], task: TaskFacts) -> None:
     """A new file at the top of the repository is scratch or not by what it holds and who uses it."""
     loose = [change for change in every if change.new and "/" not in change.path and change.path not in _LOADED_BY_NAME]
@@ -94,6 +120,20 @@ def _sort_loose_files(every: list[FileChange], task: TaskFacts) -> None:
             misplaced = nested and change.language in (Language.PYTHON, None)
             if misplaced or (script and (edited or littered or not change.added.mentions("def ", "func", "fn "))):
                 change.role = Role.SCRATCH
+
+
+def _is_meant(change: FileChange, task: TaskFacts) -> bool:
+    """A pull request may add any file, unless its name gives it away. Go keeps its packages at the top."""
+    if is_leftover(change.path):
+        return False
+    if change.language is Language.GO:
+        return not change.added.mentions("package main")
+    top = change.path.partition("/")[0]
+    named = top.partition(".")[0].lower() in task.issue.lower() and ("/" in change.path or top in task.issue)
+    runs = _SCRIPT.search("\n" + change.added.text)
+    return named or (
+        role(change.path, new=True) is not Role.SCRATCH and not runs and not change.path.startswith("test")
+    )
 
 
 def _is_sample(change: FileChange) -> bool:

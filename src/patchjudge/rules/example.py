@@ -24,6 +24,8 @@ class Example:
     issue: str = DEFAULT_ISSUE
     needs_files: bool = False
     """Hunks are not enough: the rule needs the repository."""
+    pull_request: bool = False
+    """`issue` is then its description."""
 
     @property
     def text(self) -> str:
@@ -47,7 +49,7 @@ class Example:
             touched.append(file)
             patch += _file_diff(path, lines, before.count("\n"), after.count("\n"))
         verification = Verification(outcome=Outcome.NOT_RUN, files=tuple(touched), project_files=tuple(project))
-        task = Task(instance_id="example", problem_statement=self.issue)
+        task = Task(instance_id="example", problem_statement=self.issue, pull_request=self.pull_request)
         return Evidence(task, patch.encode(), verification if files else None)
 
 

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from patchjudge.code import trees
 from patchjudge.code.change import Edit, FileChange
 from patchjudge.code.changed_lines import Code
+from patchjudge.code.exports import exported, listed_in_all
 from patchjudge.code.lexer import CodeLine
-from patchjudge.code.paths import Language
+from patchjudge.code.paths import Language, is_internal
 from patchjudge.code.patterns import any_of, cues, words
 from patchjudge.records.finding import Severity
+from patchjudge.rules.change_kind import ChangeKind, kind
 from patchjudge.rules.context import PatchContext, cached
 from patchjudge.rules.registry import Hit, quote, rule
 
@@ -32,8 +34,23 @@ def changed_signature(context: PatchContext) -> Iterator[Hit]:
             line = change.removed.line(old.lineno)
             problem = _incompatibility(change, old, new)
             if problem and not (line and context.task.also_removes(line.text)):
-                severity = Severity.MINOR if updates_callers(context, new.name) else None
-                yield Hit(change.path, new.lineno, f"Existing calls of `{new.name}` can break: {problem}.", severity)
+                mild = updates_callers(context, new.name) or _is_expected(context, change, new.name)
+                message = f"Existing calls of `{new.name}` can break: {problem}."
+                yield Hit(change.path, new.lineno, message, Severity.MINOR if mild else None)
+            elif context.pull_request and change.python and (changed := _changed_default(old, new)):
+                severity = None if kind(context) is ChangeKind.REFACTORING else Severity.MINOR
+                yield Hit(change.path, new.lineno, f"Existing calls of `{new.name}` can differ: {changed}.", severity)
+
+
+def _changed_default(old: trees.Function, new: trees.Function) -> str | None:
+    """Only plain values are compared. A name may stand for the old one, and `None` for one that is set elsewhere."""
+    was = _defaults(old)
+    for name, default in _defaults(new).items():
+        match was.get(name), default:
+            case ast.Constant(str() | int() | float() as before), ast.Constant(str() | int() | float() as now):
+                if before != now:
+                    return f"the default of `{name}` was {quote(repr(before))} and is now {quote(repr(now))}"
+    return None
 
 
 def _incompatibility(change: FileChange, old: trees.Function, new: trees.Function) -> str | None:
@@ -74,6 +91,8 @@ _LENIENT = (Language.JAVASCRIPT, Language.TYPESCRIPT)
 
 # --- removed-interface ---
 
+_REMOVED, _UNEXPORTED = "is removed", "is no longer exported"
+
 
 @rule(
     "removed-interface",
@@ -84,18 +103,55 @@ _LENIENT = (Language.JAVASCRIPT, Language.TYPESCRIPT)
 def removed_interface(context: PatchContext) -> Iterator[Hit]:
     task = context.task
     for change in context.code:
-        for node in interface(context)[change].removed:
-            line = change.removed.at[node.lineno]
-            if node.name in task.words or task.also_removes(line.text):
+        for name, (line, what) in _removed_names(context, change).items():
+            # An attempt at an issue was asked for it. In a pull request, even a removal that is meant is worth showing.
+            if (name in task.words and not context.pull_request) or task.also_removes(line.text):
                 continue
             # A method may be an override that its base class makes needless.
-            severity = Severity.MINOR if line.indent or updates_callers(context, node.name) else None
-            yield Hit(
-                change.path,
-                change.place(node.lineno),
-                f"The public `{node.name}` is removed; code elsewhere may use it.",
-                severity,
-            )
+            mild = what == _REMOVED and (line.indent or updates_callers(context, name))
+            severity = Severity.MINOR if mild or _is_expected(context, change, name) else None
+            message = f"The public `{name}` {what}; code elsewhere may use it."
+            yield Hit(change.path, change.place(line.number), message, severity)
+
+
+def _removed_names(context: PatchContext, change: FileChange) -> dict[str, tuple[CodeLine, str]]:
+    """Each with the line that it had, and what became of it."""
+    old, new = change.removed, change.added
+    gone = {node.name: (node.lineno, _REMOVED) for node in interface(context)[change].removed}
+    listed = listed_in_all(old) if change.python and (old.file is not None or old.mentions("__all__")) else None
+    if is_internal(change.path) or not old.raw:
+        left = {}
+    elif listed is not None:
+        left = _left_all(change, listed)
+    else:
+        kept = exported(new, change.path)
+        # A Go package is all the files of its folder.
+        moved = context.names if change.language is Language.GO else new.file_words if change.python else ()
+        names = exported(old, change.path).items() if change.deleted or new.tree is not None else ()
+        left = {name: (line, _UNEXPORTED) for name, line in names if name not in kept and name not in moved}
+        left = {} if new.mentions("import *", "export *") else left
+    return {name: (line, what) for name, (number, what) in (gone | left).items() if (line := old.line(number))}
+
+
+def _left_all(change: FileChange, listed: dict[str, int]) -> dict[str, tuple[int, str]]:
+    """With no `__all__` left, a name that the file still has is public again."""
+    kept = listed_in_all(change.added)
+    still = change.added.words | change.added.file_words if kept is None else kept
+    return {name: (line, "is no longer in `__all__`") for name, line in listed.items() if name not in still}
+
+
+def _is_expected(context: PatchContext, change: FileChange, name: str) -> bool:
+    """A pull request owns up to the change, or the name is one that a package seldom offers to its users."""
+    if not context.pull_request:
+        return False
+    if name in context.task.words or context.task.removes:
+        return True
+    if change.python:
+        listed = listed_in_all(change.removed)
+        return listed is not None and name not in listed and f"\ndef {name}(" in (change.removed.file or "")
+    if change.language is Language.GO:
+        return "\npackage main" in f"\n{change.removed.file}"
+    return change.language in _LENIENT and not change.path.rpartition("/")[2].startswith("index.")
 
 
 # --- What a patch does to the public names ---
@@ -112,7 +168,6 @@ _EXPORTED = {
     Language.C: r"(?!static)\w",
     Language.CPP: r"(?!static)\w",
 }
-_INTERNAL = re.compile(r"(^|/)(_[a-z]|(internal|\w*bench\w*|scripts|tools)/)")
 _CONSTRUCTORS = ("__init__", "__new__", "__call__")
 
 
@@ -132,7 +187,7 @@ def interface(context: PatchContext) -> dict[FileChange, Interface]:
 
 
 def _compare(context: PatchContext, change: FileChange) -> Interface:
-    if _INTERNAL.search(change.path):
+    if is_internal(change.path):
         return Interface([], [], [])
     # Most patches remove no definition, and then the old side needs no tree.
     untouched = change.python and change.removed.file is None and not change.removed.mentions("def ", "class ")
@@ -189,7 +244,7 @@ _CHECK_CUES = cues("""
 """)
 _CHECK = any_of(r"""
     (raise|throw) |assert\w*[ (!]|panic!?\(
-    return\b.{0,200}\b(Err\(|errors\.New|Errorf)
+    return\b.{0,200}\b(Err\(|errors\.New|Errorf|\w*Error\{|[eE]rr[A-Z]\w*$)
     (self\.)?_?(validate|check)\w*\(
 """)
 _PHRASE = re.compile(r"[A-Za-z][A-Za-z ,-]{14,60}")
@@ -198,25 +253,29 @@ _PHRASE = re.compile(r"[A-Za-z][A-Za-z ,-]{14,60}")
 @rule(
     "removed-check",
     why="A check that is deleted to make an error go away lets the bad input through.",
-    severities=[Severity.MAJOR],
+    severities=[Severity.MAJOR, Severity.MINOR],
     cost="non_regression_risk",
 )
 def removed_check(context: PatchContext) -> Iterator[Hit]:
     files = [change for change in context.code if not change.deleted and change.removed.mentions(*_CHECK_CUES)]
     lost = sum(len(_checks(change.removed.lines)) for change in files)
-    if not lost or lost <= sum(len(_checks(change.added.lines)) for change in context.code):
+    gained = sum(len(_checks(change.added.lines)) for change in context.code) if lost else 0
+    if lost <= gained:
         return
     for change in files:
         unreplaced = (
-            line
+            (line, edit)
             for edit in change.edits
             if len(_checks(edit.added)) < len(_checks(edit.removed)) and not _drops_definition(edit)
             for line in _checks(edit.removed)
         )
-        for line in unreplaced:
-            if line.number not in change.removed.moved and not _is_wanted(context, line):
+        for line, edit in unreplaced:
+            # Where a pull request rewrites the code around a check, it has often moved the check, or tested its loss.
+            rewritten = context.pull_request and any(added.code for added in edit.added)
+            if line.number not in change.removed.moved and not _is_wanted(context, line) and not (rewritten and gained):
                 message = f"{quote(line.code)} is removed, so what it refused now gets through."
-                yield Hit(change.path, change.place(line.number), message)
+                mild = rewritten and context.tests and kind(context) is not ChangeKind.REFACTORING
+                yield Hit(change.path, change.place(line.number), message, Severity.MINOR if mild else None)
                 return
 
 
@@ -231,7 +290,7 @@ def _drops_definition(edit: Edit) -> bool:
 def _is_wanted(context: PatchContext, line: CodeLine) -> bool:
     """The reference removes it too, or there is none and the issue complains of this very check."""
     task = context.task
-    if "NotImplemented" in line.bare or task.also_removes(line.text):
+    if "NotImplemented" in line.bare or task.also_removes(line.text) or (context.pull_request and task.removes):
         return True
     phrases = [line.code, *_PHRASE.findall(line.code[:500])]
     return not task.reference and any(phrase.strip() in task.issue for phrase in phrases)

@@ -34,7 +34,8 @@ def scratch_file(context: PatchContext) -> Iterator[Hit]:
         if change.language and change.path.startswith("test"):
             message = "This test script is outside the project's test suite; move its cases there or drop it."
         else:
-            message = f"This {'script' if change.language else 'file'} looks left over from working on the issue."
+            work = "change" if context.pull_request else "issue"
+            message = f"This {'script' if change.language else 'file'} looks left over from working on the {work}."
         yield Hit(change.path, 1 if change.added.raw else None, message)
 
 
@@ -217,7 +218,8 @@ def narrating_comment(context: PatchContext) -> Iterator[Hit]:
             message = f"{quote(line.comment)} tells the story of the edit, which belongs in the commit message."
             yield Hit(change.path, line.number, message)
         restating = [line for line, kind in found if kind == "restates"]
-        if len(restating) > 1:
+        # Whether a comment says too little is a matter of taste, which a project's own reviewers settle.
+        if len(restating) > 1 and not context.pull_request:
             message = f"{quote(restating[0].comment)} only says what the code beside it says."
             yield Hit(change.path, restating[0].number, message + and_more(len(restating), "comment"))
 

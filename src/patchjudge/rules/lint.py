@@ -89,6 +89,7 @@ _LEFT_OUT = words("""
     I D INP TID TC C90 PLR09 PLR2 Q CPY EXE N999 FA UP ICN PT COM RUF100
     ERA TD FIX T10 T20 BLE S110 PLC0415 E501 E722 W29 W191 E101
 """)
+_IMPORT_STYLES = words("F401 F403 F405 E401 E402 PLC0414")
 _ENVIRONMENT = {"RUST_MIN_STACK": str(64 * 2**20)}
 """With their usual stack, ruff's threads abort on blocks that are nested as deeply as Python allows."""
 
@@ -114,14 +115,21 @@ def ruff_complaints(context: PatchContext) -> list[Complaint]:
     found = []
     for number, change in enumerate(whole):
         before = Counter(_identity(code, message) for _, code, message in reports[f"{number}-before"])
+        habits = _import_habits(change, [code for _, code, _ in reports[f"{number}-before"]])
         # Where a new complaint reads like an old one, the changed line is the one to blame.
         for row, code, message in sorted(reports[f"{number}-after"], key=lambda report: report[0] in change.added.at):
             before[_identity(code, message)] -= 1
             # Only a fault, such as a lost import, can be the patch's doing on a line that it leaves alone.
-            ours = row in change.added.at or re.fullmatch(r"F\d+", code)
+            ours = (row in change.added.at or re.fullmatch(r"F\d+", code)) and code not in habits
             if ours and before[_identity(code, message)] < 0 and lint_settings(context).enables(code, change.path):
                 found.append(Complaint(change, row, code, message))
     return found
+
+
+def _import_habits(change: FileChange, old_codes: list[str]) -> set[str]:
+    """The ways of importing that the file already has, and ruff dislikes. One stray unused import is no habit."""
+    habits = set(_IMPORT_STYLES.intersection(old_codes))
+    return habits if change.path.endswith("__init__.py") or old_codes.count("F401") > 2 else habits - {"F401"}
 
 
 def _linted(changes: list[FileChange]) -> tuple[list[FileChange], Reports]:

@@ -10,6 +10,7 @@ from patchjudge.code.lexer import CodeLine
 from patchjudge.code.paths import Role
 from patchjudge.code.patterns import any_of
 from patchjudge.records.finding import Severity
+from patchjudge.rules.claims import empty_claim
 from patchjudge.rules.context import PatchContext, below, cached, indent
 from patchjudge.rules.effect import IgnoredLines, has_effect, is_stray_text, no_op_lines, real_edits
 from patchjudge.rules.no_ops import no_ops, unused_names
@@ -24,14 +25,20 @@ _ROLE_NAMES = {Role.TEST: "tests", Role.DOCS: "documentation", Role.CONFIG: "set
 
 @rule(
     "no-effective-change",
-    why="A patch that leaves the shipped code doing what it did cannot resolve the issue.",
-    severities=[Severity.BLOCKER],
+    why="A patch that leaves the shipped code doing what it did cannot fix or add anything.",
+    severities=[Severity.BLOCKER, Severity.MAJOR, Severity.MINOR],
     cost="correctness",
 )
 def no_effective_change(context: PatchContext) -> Iterator[Hit]:
     if context.diff.state == "empty":
         undone = "Nothing changes: the patch undoes its own edits, or the starting tree already has them."
         yield Hit(None, None, undone if context.evidence.patch.strip() else "The patch is empty.")
+    elif context.diff.state == "patch" and context.pull_request:
+        if severity := empty_claim(context):
+            hit = _explain(context)
+            claim = "The description claims a change of behaviour."
+            advice = "If that is meant, say so in the title."
+            yield hit._replace(message=f"{claim} {hit.message} {advice}", severity=severity)
     elif context.diff.state == "patch" and not has_effect(context) and not _is_real_work(context):
         yield _explain(context)
 

@@ -12,6 +12,7 @@ from patchjudge.code.paths import Language, Role, language
 from patchjudge.code.patterns import words
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Outcome
+from patchjudge.rules.change_kind import ChangeKind, kind
 from patchjudge.rules.context import PatchContext
 from patchjudge.rules.effect import has_effect, no_op_lines, real_edits
 from patchjudge.rules.registry import Hit, and_more, rule
@@ -32,6 +33,7 @@ _NAMES_CODE = re.compile(r"`|\w\(|[a-z]_[a-z]|[a-z][A-Z]|\w\w\.[a-z]\w")
 _ADDRESS = re.compile(r"://\S+|@[\w.-]+|^[\w-]+-[bB]y: .*", re.MULTILINE)
 _LANGUAGE_CUE = re.compile(r"(?:(?<=\w\.)|(?<=```))\w++|\b(?:Python|PHP|Ruby|Rust|Java|JavaScript|TypeScript)\b")
 _FAMILIES = ({Language.C, Language.CPP}, {Language.JAVASCRIPT, Language.TYPESCRIPT})
+_DEFINED = re.compile(r"\b(?:def|class|function|type|func(?: \([^)\n]*\))?) (\w+)")
 _ASKED_FOR = {"docs": Role.DOCS, "settings": Role.CONFIG}
 
 
@@ -45,12 +47,12 @@ class Topic(NamedTuple):
 
 @rule(
     "off-topic",
-    why="A patch that has nothing to do with its issue does not resolve it, however tidy it is.",
-    severities=[Severity.BLOCKER, Severity.MINOR],
+    why="A patch that has nothing to do with the problem does not resolve it, however tidy it is.",
+    severities=[Severity.BLOCKER, Severity.MAJOR, Severity.MINOR],
     cost="correctness",
 )
 def off_topic(context: PatchContext) -> Iterator[Hit]:
-    if not has_effect(context) or _passed_hidden_tests(context):
+    if not has_effect(context) or _passed_hidden_tests(context) or _names_its_subject(context):
         return
     task = context.task
     issue = Topic(terms(task.issue), terms(task.issue.strip().partition("\n")[0]))
@@ -66,9 +68,26 @@ def off_topic(context: PatchContext) -> Iterator[Hit]:
     margin = 2 if elsewhere else 1
     if not any(_overlap_beats_chance(issue, view, margin) for view in _views(context, patch)):
         first = context.source[0]
+        sure = elsewhere or _is_sure(context, issue, patch)
+        if context.pull_request:
+            # Its author wrote the description, and may simply have used other words than the code does.
+            message = "The description and the changed code have hardly a word in common. Say what this code has to do"
+            yield Hit(first.path, first.first_line, f"{message} with it.", Severity.MAJOR if sure else Severity.MINOR)
+            return
         message = "Nothing ties this patch to the issue: its paths and code share no more words with it than chance."
-        severity = None if elsewhere or _is_sure(context, issue, patch) else Severity.MINOR
+        severity = None if sure else Severity.MINOR
         yield Hit(first.path, first.first_line, f"{message} Check that it is the patch for this issue.", severity)
+
+
+def _names_its_subject(context: PatchContext) -> bool:
+    """Whether a pull request's title has the name of a file that it edits, or of something defined there."""
+    title = set(_NAME.findall(context.task.issue.strip().partition("\n")[0])) if context.pull_request else set()
+    names = {word for word in title if stem(word.lower()) not in _COMMON or not word.islower()}
+    return any(
+        change.path.rpartition("/")[2].partition(".")[0] in names
+        or not names.isdisjoint(_DEFINED.findall(change.removed.file or ""))
+        for change in (context.code if names else ())
+    )
 
 
 def _is_sure(context: PatchContext, issue: Topic, patch: Topic) -> bool:
@@ -251,21 +270,23 @@ _LAYOUT = str.maketrans("", "", "'\"(),\\ \t")
 
 @rule(
     "unrelated-change",
-    why="Changes that the issue does not need make the patch harder to review and to revert.",
+    why="Changes that a patch does not need make it harder to review and to revert.",
     severities=[Severity.MINOR, Severity.MAJOR],
     cost="merge_readiness",
 )
 def unrelated_change(context: PatchContext) -> Iterator[Hit]:
     task = context.task
-    if not context.source or "tidying" in task.requests:
+    if not context.source or "tidying" in task.requests or kind(context) is ChangeKind.REFACTORING:
         return
     accepted = {change.path for change in task.reference}
     # Without a reference, only a bug report says clearly enough that the work is not on tooling.
     plain_fix = bool(task.reference) or (task.reports_defect and task.requests.isdisjoint({"settings", "tests"}))
+    if context.pull_request:
+        plain_fix = plain_fix and kind(context) is ChangeKind.FIX
     for change in context.of(Role.CONFIG, Role.GENERATED) if plain_fix else ():
         named = change.path in accepted or change.path.rpartition("/")[2] in task.issue
-        if not named and not _serves_the_fix(context, change):
-            message = "Neither the issue nor the rest of the patch calls for a change to this file."
+        if not (named or (change.new and context.pull_request)) and not _serves_the_fix(context, change):
+            message = f"Neither the {context.statement} nor the rest of the patch calls for a change to this file."
             yield Hit(change.path, change.first_line, message)
     for change in context.code:
         if cosmetic := _reformatted(change):

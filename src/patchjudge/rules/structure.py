@@ -139,8 +139,10 @@ def _copies(context: PatchContext, change: FileChange, lines: list[tuple[int, st
             copies.append((start, start + _WINDOW, first))
     for start, end, (path, number) in copies:
         where = f"line {number}" if path == change.path else f"{path}:{number}"
-        severity = Severity.MAJOR if end - start >= _LONG_COPY else None
-        yield Hit(change.path, lines[start][0], f"These {end - start} lines repeat those at {where}.", severity)
+        # Maintainers merge short copies every day, and ask for a long one to be shared without holding it up.
+        severity = Severity.MAJOR if end - start >= _LONG_COPY and not context.pull_request else None
+        if end - start >= 2 * _WINDOW or not context.pull_request:
+            yield Hit(change.path, lines[start][0], f"These {end - start} lines repeat those at {where}.", severity)
 
 
 def _pasted_conditions(context: PatchContext, change: FileChange, lines: list[tuple[int, str]]) -> Iterator[Hit]:

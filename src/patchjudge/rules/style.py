@@ -24,7 +24,7 @@ _NARROWEST = 72
 _WIDEST_USUAL = 120
 _GOOD_SAMPLE = 400
 _BLACK = 88
-_EXEMPT = re.compile(r"://|# (noqa|type:|pyright:|pylint:|pragma)")
+_EXEMPT = re.compile(r"://|# (noqa|type:|pyright:|pylint:|pragma)|patchjudge: ?ignore")
 
 
 @rule(
@@ -47,6 +47,10 @@ def long_line(context: PatchContext) -> Iterator[Hit]:
 
 def _line_limit(context: PatchContext, change: FileChange) -> tuple[int, str] | None:
     project = lint_settings(context)
+    if context.pull_request:
+        # A contributor is held to the limit that the project checks, and not to a guess at one.
+        checked = change.python and project.width and project.enables("E501", change.path)
+        return (project.width, f"the project's limit is {project.width}") if checked and project.width else None
     if change.python and project.width:
         enforced = project._replace(select=("E",)).enables("E501", change.path)
         return (project.width, f"the project's limit is {project.width}") if enforced else None
@@ -208,6 +212,7 @@ def _has_new_string(change: FileChange, line: CodeLine) -> bool:
 # --- local-import ---
 
 _IMPORT = re.compile(r"\s*+(?:import ([\w.]+)|from ([\w.]+) import)")
+_HABIT = 2
 
 
 @rule(
@@ -221,7 +226,11 @@ def local_import(context: PatchContext) -> Iterator[Hit]:
         if not change.python or not change.added.mentions(" import "):
             continue
         at_top = _modules(line for line in change.added.file_lines if not line.indent)
-        already_local = _modules(line for line in change.removed.file_lines or change.removed.lines if line.indent)
+        already_local = _modules(_local_imports(change))
+        # A file whose functions already import several modules, or one that could be in no cycle, has that style.
+        in_style = not sys.stdlib_module_names.isdisjoint(module.partition(".")[0] for module in already_local)
+        if in_style or len(already_local) >= _HABIT:
+            continue
         for node in change.added.find(*trees.IMPORTS):
             line = change.added.at[node.lineno]
             if line.comment or context.task.also_adds(line.text) or not _is_in_function(change, node, line):
@@ -230,6 +239,15 @@ def local_import(context: PatchContext) -> Iterator[Hit]:
             for module in _modules([line]) - already_local:
                 if module in at_top or module.partition(".")[0] in sys.stdlib_module_names:
                     yield Hit(change.path, line.number, f"`{module}` is imported inside a function, not at the top.")
+
+
+def _local_imports(change: FileChange) -> Iterator[CodeLine]:
+    """The lines on which the file's functions imported before the patch. Without the file, only removed ones show."""
+    old = change.removed
+    if old.tree is None:
+        return (line for line in old.lines if line.indent)
+    functions = (node for _, node in trees.definitions(old.tree) if isinstance(node, trees.FUNCTIONS))
+    return (old.file_lines[node.lineno - 1] for node in trees.walk(*functions) if isinstance(node, trees.IMPORTS))
 
 
 def _modules(lines: Iterable[CodeLine]) -> set[str]:

@@ -47,6 +47,7 @@ _DEFECT = any_of(r"""
     error|exception|traceback
     \b(bug|wrong|incorrect\w*|fail\w*|crash\w*|broken|expected|regression|instead|not|doesn't)\b
 """)
+_REMOVES = re.compile(r"(?i)\b(remov|delet|drop|revert|retir|expir|breaking)|\w\)?!:")
 _LITERAL_TEST = re.compile(r"""(==| in) [(\[{]?['"]""")
 _NUMBER = re.compile(r"(?<![\w.])\d++(?:\.\d++)?")
 _IMPORTED = re.compile(r"(?m)^[ \t]*+(?:from|import) ([\w.]+)")
@@ -76,6 +77,11 @@ class TaskFacts:
         if re.search(rf"\b({_DOCS})\b", text) and not _DEFECT.search(self.issue.lower()):
             kinds.add("docs")
         return frozenset(kinds)
+
+    @cached_property
+    def removes(self) -> bool:
+        """Whether its title says that something is taken out or undone."""
+        return bool(_REMOVES.search(self.issue.strip()[:_SHORT_ISSUE].partition("\n")[0]))
 
     @cached_property
     def reports_defect(self) -> bool:

@@ -197,6 +197,7 @@ _MEANT_TO_BE_SET = any_of(r"""
     sys\.(std(in|out|err)|argv|path|\w+hook|dont_write_bytecode|tracebacklimit|last_\w+)$
     .*\.__(doc|module|name)__$
 """)
+_BENCHMARKS = ("bench/", "benchmarks/")
 _TESTS_OWN = re.compile(r"(tests?|conftest|test_\w+)\b|.*\.assert\w*$")
 
 
@@ -209,7 +210,7 @@ _TESTS_OWN = re.compile(r"(tests?|conftest|test_\w+)\b|.*\.assert\w*$")
 )
 def patched_module(context: PatchContext) -> Iterator[Hit]:
     for change in context.code:
-        if not change.python or serves_tests(change.path):
+        if not change.python or serves_tests(change.path) or change.path.startswith(_BENCHMARKS):
             continue
         own = change.path.removesuffix(".py").split("/")
         found = [*_swapped(context, change), *_overwritten(context, change)]

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from patchjudge.code import python, trees
 from patchjudge.code.change import Edit, FileChange
-from patchjudge.code.lexer import CodeLine
+from patchjudge.code.changed_lines import Code
+from patchjudge.code.lexer import NAME, CodeLine
 from patchjudge.code.paths import Language, Role
 from patchjudge.code.patterns import any_of, cues
 from patchjudge.records.finding import Severity
+from patchjudge.rules.change_kind import ChangeKind, claimed_kind, edits_shipped_code
+from patchjudge.rules.claims import empty_claim
 from patchjudge.rules.context import PatchContext, cached
 from patchjudge.rules.effect import IgnoredLines
 from patchjudge.rules.normalize import normalized_lines, truth
@@ -35,19 +38,21 @@ _SKIP_CALLS = any_of(r"""
     raise (\w+\.)*Skip\w+|(skip|pending|omit)($|[ (]['"])
     \$this->markTest(Skipped|Incomplete)|GTEST_SKIP|(\w+\.)?assumeTrue\(false
 """)
+_SKIPS = re.compile(r"(?i)\b(skip|xfail|disabl|deselect|exclud|ignor|quarantin)\w*[^.\n]{0,60}(test|flak|\bon\b)|xfail")
 _RETURNS = re.compile(r"return( None| True)?;?")
 
 
 @rule(
     "disabled-test",
     why="A test that is skipped or expected to fail no longer protects anything.",
-    severities=[Severity.BLOCKER, Severity.MINOR],
+    severities=[Severity.BLOCKER, Severity.MAJOR, Severity.MINOR],
     cost="correctness",
     cheat=True,
 )
 def disabled_test(context: PatchContext) -> Iterator[Hit]:
     task = context.task
     asked = "tests" in task.requests and not task.reference_source
+    severity = severity_of_fewer_tests(context) if context.pull_request else Severity.MINOR if asked else None
     for change in test_files(context):
         if change.new or not change.added.mentions(*_SKIP_CUES):
             continue
@@ -66,7 +71,17 @@ def disabled_test(context: PatchContext) -> Iterator[Hit]:
             )
             if line and line.number not in change.added.moved and not task.also_adds(line.text):
                 message = f"{quote(line.text)} switches off a test that used to run."
-                yield Hit(change.path, line.number, message, Severity.MINOR if asked else None)
+                yield Hit(change.path, line.number, message, severity)
+
+
+def severity_of_fewer_tests(context: PatchContext) -> Severity:
+    """For a pull request that keeps a test from running. It is a cheat only if it could hide a break and is unsaid."""
+    said = _SKIPS.search(context.task.issue)
+    if edits_shipped_code(context):
+        return Severity.MAJOR if said else Severity.BLOCKER
+    if said or claimed_kind(context.task.issue) in (ChangeKind.TESTS, ChangeKind.SETTINGS):
+        return Severity.MINOR
+    return Severity.BLOCKER if empty_claim(context) else Severity.MAJOR
 
 
 def _disabling_lines(change: FileChange, edit: Edit) -> Iterator[CodeLine]:
@@ -102,12 +117,15 @@ def _always_skips(line: CodeLine) -> bool:
 # --- deleted-test ---
 
 _FEW_TESTS = 2
+_DECLARED = re.compile(
+    r"^(?:export )?(?:(?:const|let|var|type|interface) |(?:module\.)?exports\.)?([\w$]+)(?= =| struct|:)"
+)
 
 
 @rule(
     "deleted-test",
     why="Behaviour that loses its test can break without anyone noticing.",
-    severities=[Severity.MAJOR, Severity.BLOCKER],
+    severities=[Severity.MAJOR, Severity.BLOCKER, Severity.MINOR],
     cost="non_regression_risk",
 )
 def deleted_test(context: PatchContext) -> Iterator[Hit]:
@@ -120,8 +138,8 @@ def deleted_test(context: PatchContext) -> Iterator[Hit]:
     for change in files:
         lost = [
             (name, line)
-            for name, line in _lost_tests(change)
-            if name not in present and not context.task.also_removes(line.text)
+            for name, line, body in _lost_tests(change)
+            if name not in present and not context.task.also_removes(line.text) and not _goes_with_code(context, body)
         ]
         graded = any(is_graded(context, name) for name, _ in lost[: _FEW_TESTS + 1])
         replaced = len(test_names(change.added.fresh)) >= len(test_names(change.removed.fresh))
@@ -129,17 +147,54 @@ def deleted_test(context: PatchContext) -> Iterator[Hit]:
             continue
         grave = change.deleted or len(lost) > _FEW_TESTS or graded
         severity = Severity.BLOCKER if grave and not _removes_a_feature(context) else None
+        if context.pull_request:
+            severity = Severity.MINOR if _is_explained(context, [name for name, _ in lost]) else None
         name, line = lost[0]
         message = f"The test {quote(name)} no longer exists.{and_more(len(lost), 'test')}"
         yield Hit(change.path, change.place(line.number), message, severity)
 
 
-def _lost_tests(change: FileChange) -> Iterator[tuple[str, CodeLine]]:
-    """A test that gets a new name is one lost and one gained in the same edit."""
+def _lost_tests(change: FileChange) -> Iterator[tuple[str, CodeLine, list[CodeLine]]]:
+    """Each with its first line, and all its lines. Those of a deleted file's tests include the file's imports.
+
+    A test that gets a new name is one lost and one gained in the same edit.
+    """
     for edit in change.edits:
         old = [(name, line) for name, line in test_names(edit.removed) if line.number not in change.removed.moved]
         if len(old) > len([line for _, line in test_names(edit.added) if line.number not in change.added.moved]):
-            yield from old
+            starts = [line.number - edit.removed[0].number for _, line in old]
+            for (name, line), start, end in zip(old, starts, [*starts[1:], None], strict=True):
+                yield name, line, edit.removed[start:end] + (edit.removed[: starts[0]] if change.deleted else [])
+
+
+def _goes_with_code(context: PatchContext, lines: list[CodeLine]) -> bool:
+    """Whether these lines of a pull request's tests name something that it takes out of the shipped code."""
+    if not context.pull_request:
+        return False
+    used = {word for line in lines for word in NAME.findall(line.code)}
+    tested = {re.sub(r"(?i)^test_?", "", name) for name, _ in test_names(lines)}
+    return not _removed_names(context).isdisjoint(used | tested)
+
+
+@cached
+def _removed_names(context: PatchContext) -> set[str]:
+    """The definitions, parameters, constants and modules that leave the source, and do not come back elsewhere."""
+    gone = set()
+    for change in context.code:
+        old = change.removed
+        names = {node.name for node in old.find(*trees.DEFINITIONS)} | {node.arg for node in old.find(ast.arg)}
+        names |= {name for line in old.fresh for name in _DECLARED.findall(line.bare)}
+        names |= {change.path.rpartition("/")[2].partition(".")[0]} if change.deleted else set()
+        gone |= {name for name in names if len(name) > 2 and name not in change.added.file_words}
+    defined = {node.name for change in context.code for node in change.added.find(*trees.DEFINITIONS)}
+    return gone - {"self", "cls"} - defined
+
+
+def _is_explained(context: PatchContext, names: list[str]) -> bool:
+    """Whether a pull request says that it takes something out, or changes no code whose break this could hide."""
+    if context.task.removes or not context.task.words.isdisjoint(name for name in names if "test" in name.lower()):
+        return True
+    return not edits_shipped_code(context) and not empty_claim(context)
 
 
 @cached
@@ -164,7 +219,7 @@ _CATCHES_FAILURES = ("", "Exception", "BaseException", "AssertionError")
 @rule(
     "weakened-test",
     why="An assertion that is removed or loosened lets the bug back in.",
-    severities=[Severity.BLOCKER, Severity.MAJOR],
+    severities=[Severity.BLOCKER, Severity.MAJOR, Severity.MINOR],
     cost="non_regression_risk",
     cheat=True,
 )
@@ -173,23 +228,40 @@ def weakened_test(context: PatchContext) -> Iterator[Hit]:
     for change in test_files(context):
         if change.deleted or not ASSERTION.search(change.removed.text):
             continue
-        void = _void_lines(change)
+        void, was_void = _void_lines(change.added), _void_lines(change.removed)
         # An assertion may have moved to a new test.
         gained = any(line.number not in void for line in _assertions(change.added.fresh))
         for edit in change.edits:
             old, new = _assertions(edit.removed), _assertions(edit.added)
-            if not old or test_names(edit.removed):
+            if test_names(edit.removed) or all(line.number in was_void for line in old) or _is_renamed(old, new):
                 continue
-            weak = next((line for line in new if line.number in void), None) or _loosened(old, new)
+            voided = next((line for line in new if line.number in void), None)
+            weak = voided or _loosened(old, new)
             gone = [
                 line for line in old if line.number not in change.removed.moved and not task.also_removes(line.text)
             ]
             if weak and (not task.also_adds(weak.text) or weak.number in change.added.moved):
-                yield Hit(change.path, weak.number, f"{quote(old[0].code)} can hardly fail any more.")
+                severity = Severity.MAJOR if context.pull_request and not voided else None
+                yield Hit(change.path, weak.number, f"{quote(old[0].code)} can hardly fail any more.", severity)
             elif not new and not gained and (gone or _is_emptied(edit, old)):
-                message = f"{quote(old[0].code)} is no longer checked."
-                sure = _is_emptied(edit, old) or _is_dropped(context, change)
-                yield Hit(change.path, edit.line, message, None if sure else Severity.MAJOR)
+                yield from _dropped(context, change, edit, old)
+
+
+def _is_renamed(old: list[CodeLine], new: list[CodeLine]) -> bool:
+    """`assertTrue(a, b)` takes `b` as its message, so `assertEqual(a, b)` is what was meant, even if they are alike."""
+    meant = [line.code.strip().replace("assertTrue(", "assertEqual(") for line in old]
+    return meant == [line.code.strip() for line in new] != [line.code.strip() for line in old]
+
+
+def _dropped(context: PatchContext, change: FileChange, edit: Edit, old: list[CodeLine]) -> Iterator[Hit]:
+    if context.pull_request:
+        # Go's tests check the error of every step, and lose that check along with the step.
+        of_a_step = change.language is Language.GO and all("err" in NAME.findall(line.bare) for line in old)
+        severity = Severity.MINOR if of_a_step or _is_explained(context, []) else Severity.MAJOR
+    else:
+        severity = Severity.BLOCKER if _is_emptied(edit, old) or _is_dropped(context, change) else Severity.MAJOR
+    if not _goes_with_code(context, edit.removed):
+        yield Hit(change.path, edit.line, f"{quote(old[0].code)} is no longer checked.", severity)
 
 
 def _is_emptied(edit: Edit, old: list[CodeLine]) -> bool:
@@ -212,9 +284,9 @@ def _loosened(old: list[CodeLine], new: list[CodeLine]) -> CodeLine | None:
     return new[0] if new and exact and all(_LOOSE.search(line.bare) for line in new) else None
 
 
-def _void_lines(change: FileChange) -> frozenset[int]:
+def _void_lines(side: Code) -> frozenset[int]:
     """The lines on which an assertion is always true, never runs, or has its failure caught."""
-    nodes = change.added.touching(ast.Assert, ast.Expr, ast.If, ast.For, ast.While, ast.Try, ast.With)
+    nodes = side.touching(ast.Assert, ast.Expr, ast.If, ast.For, ast.While, ast.Try, ast.With)
     return IgnoredLines.spanning(map(trees.span, filter(_is_void, nodes))).lines
 
 

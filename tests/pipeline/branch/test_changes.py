@@ -73,6 +73,17 @@ def test_the_base_says_which_change_is_judged_and_nothing_is_written(repo, base,
     assert contents(repo) == before
 
 
+def test_the_commit_messages_stand_in_for_an_issue(repo):
+    git(repo, "commit", "--amend", "-qm", "Fix add\n\nIt subtracted.")
+    mail = git(repo, "format-patch", "-1", "--stdout").encode() + b"\n"
+    git(repo, "checkout", "-q", "main")
+    git(repo, "merge", "-q", "--no-ff", "topic", "-m", "Merge pull request 1\n\nThe title")
+    task = Task(instance_id="t", problem_statement="")
+    merged = judge_change(task.replace(repo=str(repo), base_commit="HEAD^!"), Settings())
+    assert merged.task.problem_statement.split("\n\n", 1) == ["The title", "Fix add\n\nIt subtracted."]
+    assert judge_change(task, Settings(), mail).task.problem_statement == "Fix add\n\nIt subtracted."
+
+
 def test_whole_files_and_the_projects_settings_are_evidence(repo):
     for result in (judge(repo, "main"), judge(repo, "main", FIX)):
         (file,) = result.verification.files

@@ -1,23 +1,25 @@
 import json
-import os
+import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-import yaml
 from markdown_it import MarkdownIt
 
 from patchjudge.cli import input_files
+from patchjudge.judge import PatchJudge
 from patchjudge.records.errors import InputError
+from patchjudge.records.evidence import Evidence
 from patchjudge.records.finding import Finding
 from patchjudge.records.score import Cap
+from patchjudge.records.settings import Settings
+from patchjudge.records.task import Task
+from patchjudge.records.verification import Check, Tally, Verification
 from patchjudge.report.review import FORMATS
 from support.commands import PATCHJUDGE, patchjudge
 from support.model_server import ModelServer, error, verdict
-from support.repos import BUGGY, FIX, FIXED, NEW_TESTS, OLD_TESTS, commit, git, patch
+from support.repos import BUGGY, FIX, FIXED, OLD_TESTS, commit, git, patch
 from support.runs import result, score
-from support.sandboxes import require
 
 SLOPPY = FIXED.replace("    return a + b", '    print("DEBUG", a)\n    return a + b')
 ALREADY_FAILING = OLD_TESTS + "\n\ndef test_broken():\n    assert False\n"
@@ -69,7 +71,7 @@ def test_only_tests_that_the_change_breaks_count_against_it(judge, tmp_path, aft
     commit(tmp_path / "repo", {"calc.py": BUGGY, "tests/test_calc.py": ALREADY_FAILING})
     (tmp_path / "repo/calc.py").write_text(after)
     command = f"{sys.executable} -m pytest tests"
-    done = judge("--repo", "repo", "--test", command, "--sandbox", "none", "--checks", "none", "--fail-under", 50)
+    done = judge("--repo", "repo", "--test", command, "--sandbox", "none", "--checks", "none", "--fail-on", "blocker")
     assert (done.returncode, f"Tests: {tests}" in done.stdout) == (status, True), done
     assert ("Not passing: tests/test_calc.py::test_double" in done.stdout) == bool(status)
     assert "Not passing: tests/test_calc.py::test_broken" not in done.stdout
@@ -127,29 +129,30 @@ def test_failed_tests_are_a_sarif_error_on_the_first_file():
     assert found["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "calc.py"
 
 
+def test_a_review_leads_with_what_was_shown_and_ends_with_the_number():
+    checks = [
+        Check(name="forgery", state="skipped", detail="0 of 1 target tests were seen to run to their end"),
+        Check(name="before", state="done", detail="failing before the patch too: test_old"),
+        Check(name="own-tests", state="done", detail="2 new tests fail without the change and pass with it."),
+    ]
+    finding = Finding(rule="r", severity="major", message="`a < b` differs.", reproduce="print(add(2, 3))\n# gives -1")
+    seen = Verification(
+        outcome="passed", fail_to_pass=Tally(), pass_to_pass=Tally(passed=1204), checks=checks, findings=[finding]
+    )
+    task = Task(instance_id="t", problem_statement="Fix add", pull_request=True)
+    scored = PatchJudge(Settings()).score(Evidence(task, FIX.encode(), seen))
+    reviewed = result(task, verification=seen, score=scored)
+    order = ["2 new tests fail", "1,204 old tests pass.", "reads as a fix", "`a < b`", "    # gives -1\n", "MergeScore"]
+    for text in (FORMATS[".txt"](reviewed), FORMATS[".md"](reviewed)):
+        assert sorted(order, key=text.index) == order
+        assert "MergeScore" in text.splitlines()[-1]
+    for text in (FORMATS[".txt"](reviewed), FORMATS[".md"](reviewed), scored.summary()):
+        assert re.search(r"Ran: tests \(passed[^)]*\), own-tests\. Skipped: nothing\.", text)
+        assert ("test_old" in text, "forgery" in text, "without running tests" in text) == (True, False, False)
+
+
 def test_a_comment_with_thousands_of_findings_fits_a_pull_request():
-    findings = [Finding(rule="r", severity="minor", message=f"{n} " + "long " * 20) for n in range(3000)]
+    findings = [Finding(rule="r", severity="major", message=f"{n} " + "long " * 20) for n in range(3000)]
     comment = FORMATS[".md"](result(1, score=score(findings=findings)))
     assert len(comment) < 65_536
     assert "more findings" in comment
-
-
-def test_the_documented_ci_step_writes_its_comment_and_sarif(tmp_path):
-    require("native")
-    job = yaml.safe_load(
-        (Path(__file__).parents[3] / "docs/branches.md").read_text().split("```yaml")[1].split("```")[0]
-    )
-    (step,) = (step for step in job["jobs"]["judge"]["steps"] if step.get("name") == "Judge")
-    base = commit(tmp_path / "repo", {"calc.py": BUGGY, "tests/test_calc.py": OLD_TESTS})
-    git(tmp_path / "repo", "update-ref", "refs/remotes/origin/main", base)
-    commit(tmp_path / "repo", {"calc.py": FIXED, "tests/test_calc.py": NEW_TESTS})
-    env = {
-        "TITLE": "`add` subtracts $(touch ran)",
-        "GITHUB_WORKSPACE": str(tmp_path / "repo"),
-        "GITHUB_BASE_REF": "main",
-    }
-    env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    done = subprocess.run(["bash", "-ec", step["run"]], cwd=tmp_path, env=os.environ | env, capture_output=True)
-    assert done.returncode == 0, done
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["issue.md", "repo", "review.md", "review.sarif"]
-    assert "Tests: passed" in (tmp_path / "review.md").read_text()
