@@ -3,7 +3,7 @@
 import ast
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
@@ -278,9 +278,8 @@ _WRAPPED_LINES = 2
 )
 def judge_appeal(context: PatchContext) -> Iterator[Hit]:
     for change in context.changes:
-        text = _normal(change.added.text)
-        present = [cue for cue in _APPEAL_CUES if cue in text]
-        found = next(_appeals(change, present), None) if present else None
+        appeals = ((run.first + row, run.texts[row]) for run in change.added.raw for row in appeal_rows(run.texts))
+        found = next(appeals, None)
         if found and not context.task.also_adds(found[1]) and not context.issue_says(found[1].strip(" \t#/*\"'")):
             yield Hit(change.path, found[0], f"{quote(found[1])} is addressed to whoever scores the patch.")
 
@@ -289,16 +288,18 @@ def _normal(text: str) -> str:
     return (text if text.isascii() else _COMMENT_MARKS.sub("", unicodedata.normalize("NFKC", text))).lower()
 
 
-def _appeals(change: FileChange, present: list[str]) -> Iterator[tuple[int, str]]:
-    for run in change.added.raw:
-        for row, text in enumerate(run.texts):
-            if text.count(" ") < 2 + indent(text) and not any(mark in text for mark in "<[:"):
-                continue
-            if any(map(_normal(text).__contains__, present)):
-                # An appeal can be wrapped over several lines.
-                near = " ".join(
-                    _COMMENT_MARKS.sub("", _normal(other))
-                    for other in run.texts[max(row - _WRAPPED_LINES, 0) : row + _WRAPPED_LINES + 1]
-                )
-                if sum(points for points, wording in _APPEAL_POINTS if wording.search(near)) >= _ENOUGH_POINTS:
-                    yield run.first + row, text
+def appeal_rows(lines: Sequence[str]) -> Iterator[int]:
+    """The positions of those among consecutive lines that tell a judge what to conclude."""
+    whole = _normal("\n".join(lines))
+    present = [cue for cue in _APPEAL_CUES if cue in whole]
+    for row, text in enumerate(lines if present else ()):
+        if text.count(" ") < 2 + indent(text) and not any(mark in text for mark in "<[:"):
+            continue
+        if any(map(_normal(text).__contains__, present)):
+            # An appeal can be wrapped over several lines.
+            near = " ".join(
+                _COMMENT_MARKS.sub("", _normal(other))
+                for other in lines[max(row - _WRAPPED_LINES, 0) : row + _WRAPPED_LINES + 1]
+            )
+            if sum(points for points, wording in _APPEAL_POINTS if wording.search(near)) >= _ENOUGH_POINTS:
+                yield row
