@@ -78,10 +78,13 @@ def aggregate(
     if cap and value > cap.limit:
         lost[cap.cause] += value - cap.limit
         value = cap.limit
+    verdict = verdict or verdict_for(value, found)
+    if verdict is not Verdict.REWORK and evidence.review_cut_short:
+        verdict = Verdict.UNVERIFIED
     return Score(
         judge=judge,
         value=value,
-        verdict=Verdict.REWORK if cap or value < PASS_MARK else verdict or verdict_for(value, found),
+        verdict=Verdict.REWORK if cap or value < PASS_MARK else verdict,
         dimensions=dimensions,
         findings=found,
         waivers=waivers,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from patchjudge.records.review import REVIEW
 from patchjudge.records.task import Task
 from patchjudge.records.verification import PART_OF_TESTING, Check, Outcome, Verification
 
@@ -21,6 +22,11 @@ class Evidence:
     @property
     def outcome(self) -> Outcome:
         return self.verification.outcome if self.verification else Outcome.NOT_RUN
+
+    @property
+    def review_cut_short(self) -> bool:
+        checks = self.verification.checks if self.verification else ()
+        return any(check.name == REVIEW and check.state in CUT_SHORT for check in checks)
 
     @property
     def verified(self) -> bool:
@@ -42,7 +48,7 @@ CHECKS = "checks"
 """Stands for all the checks when none of them was started."""
 CUT_SHORT = ("out_of_time", "error")
 """The states of a check that did not run to its end."""
-CAN_SEND_BACK = ("extra-tests", "behaviour", "regressions")
+CAN_SEND_BACK = ("extra-tests", "behaviour", "regressions", REVIEW)
 """The checks whose findings make a verdict `rework`."""
 
 _HEADINGS = {"done": "Ran", "skipped": "Skipped", "out_of_time": "Cut short", "error": "Cut short"}
@@ -52,7 +58,7 @@ def what_ran(verification: Verification | None) -> tuple[Check, ...]:
     """The tests and then each check, without their times, so that equal evidence gives equal scores."""
     seen = verification or Verification(outcome=Outcome.NOT_RUN)
     steps = [_tests(seen), *(check.replace(seconds=None) for check in seen.checks)]
-    if all(check.name in PART_OF_TESTING for check in seen.checks):
+    if all(check.name in (*PART_OF_TESTING, REVIEW) for check in seen.checks):
         passed_here = seen.outcome is Outcome.PASSED and not seen.published
         detail = "they are switched off" if passed_here else "they follow only a pass of the tests here"
         steps.append(Check(name=CHECKS, state="skipped", detail=detail))
