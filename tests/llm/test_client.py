@@ -289,6 +289,18 @@ def test_a_models_own_markup_passes_unchanged_both_ways():
         assert model.complete([Message(role="user", content=text)]).message.content == server.requests[0].text == text
 
 
+@pytest.mark.parametrize("vendor", [vendors.Chat, vendors.OpenAI, vendors.Anthropic, vendors.Gemini])
+def test_requests_that_share_a_template_each_carry_their_own_text(vendor):
+    api = {vendors.OpenAI: "responses", vendors.Anthropic: "messages", vendors.Gemini: "gemini"}.get(vendor)
+    texts = ['"quoted" \\1 \\g<0>\n\0', "naïve 🙂 \udce9", "third"]
+    with ModelServer(vendor([], "hi")) as server:
+        model = llm.Client("m", server.url.removesuffix("/v1"), ModelSettings(model_api=api))
+        for text in texts:
+            model.complete([HELLO[0], Message(role="user", content="?").replace(content=text)])
+    bodies = [json.dumps(request.body) for request in server.requests]
+    assert len({body.replace(json.dumps(text), "") for body, text in zip(bodies, texts, strict=True)}) == 1
+
+
 def test_nothing_of_the_libraries_is_loaded_before_a_call():
     loaded = (
         "import sys, patchjudge.cli, patchjudge.pipeline, patchjudge.llm, patchjudge.judge.model; print(*sys.modules)"

@@ -8,6 +8,7 @@ import re
 import threading
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -60,6 +61,9 @@ class Action(NamedTuple):
     """None when there is nothing to run."""
     call_id: str | None = None
     ends: bool = False
+
+    def answer(self, content: str) -> Message:
+        return Message(role="tool" if self.call_id else "user", content=content, tool_call_id=self.call_id)
 
 
 class Prompts:
@@ -234,22 +238,22 @@ class BuiltinAgent(Agent):
         self._no_price |= usage.cost is None
         if self._settings.max_cost and self._no_price:
             raise Halted("max_cost is set, but the cost is unknown. Set model_input_price and model_output_price.")
-        text = self._choose_form(session)
+        tools = None if self._choose_form(session) else self._tools
+        options = self._settings.temperature, self._settings.reply_tokens
+        request = llm.Request(self._client.model, window.view(session.messages), tools, None, *options)
         self._limits.take_step()
         try:
-            reply = self._client.complete(
-                window.view(session.messages),
-                tools=None if text else self._tools,
-                temperature=self._settings.temperature,
-                max_tokens=self._settings.reply_tokens,
-            )
+            reply = self._client.send(request).reply()
         except llm.CallFailed as error:
             self._limits.add(steps=error.usage.calls - 1)
             self._recover(session, window, error)
         else:
             ending = CUT_OFF if reply.cut_off else MALFORMED if reply.malformed else ""
             session.record(reply.message.replace(content=reply.message.content + ending), waited=reply.waited)
-            self._limits.add(seconds=session.messages[-1].seconds)
+            said = session.messages[-1]
+            self._limits.add(seconds=said.seconds)
+            if outputs := [action.answer("?") for action in self._actions(session, said) if not action.ends]:
+                self._client.expect(replace(request, messages=[*request.messages, said, *outputs]))
 
     def _recover(self, session: Conversation, window: ContextWindow, error: llm.CallFailed) -> None:
         # What was billed must be in the record whatever happens next. Only a refusal is the model's own word.
@@ -317,11 +321,10 @@ class BuiltinAgent(Agent):
         return all(action.command is None for action in self._actions(session, reply))
 
     def _perform(self, session: Conversation, action: Action, execute: Execute, remark: str) -> None:
-        answer = Message(role="tool" if action.call_id else "user", content="", tool_call_id=action.call_id)
         if action.command is None:
-            session.record(answer.replace(content="" if action.ends else self._prompts("bad_call")))
+            session.record(action.answer("" if action.ends else self._prompts("bad_call")))
             return
-        session.finish_step(action.command, answer.replace(content=execute(action.command) + remark))
+        session.finish_step(action.command, action.answer(execute(action.command) + remark))
         self._limits.add(seconds=session.messages[-1].seconds)
 
 

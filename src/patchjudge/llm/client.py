@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import JsonValue
-from pydantic_core import to_json
 
 from patchjudge.llm.budget import Budget
 from patchjudge.llm.dialect import Dialect, Request
 from patchjudge.llm.endpoint import Api, Role, resolve
 from patchjudge.llm.faults import Fault, Kind, diagnose, unfinished, was_cut
 from patchjudge.llm.gate import OUTAGE_SECONDS, Gate, log
+from patchjudge.llm.templates import Templates
 from patchjudge.llm.transport import ReplyTooLong, Response, Transport
 from patchjudge.llm.usage import Meter, Prices
 from patchjudge.llm.wire import (
@@ -94,8 +94,8 @@ class Client:
         self.budget = budget or Budget()
         self.budget.spent = self.meter.priced(self.budget.spent)
         self._settings = settings
-        self._effort: str | None = getattr(settings, f"{role}_reasoning_effort")
-        self._extra_body: dict[str, JsonValue] = getattr(settings, f"{role}_extra_body")
+        options = getattr(settings, f"{role}_reasoning_effort"), getattr(settings, f"{role}_extra_body")
+        self._templates = Templates(self.endpoint.vendor, *options)
         self._transport = Transport(self.endpoint, getattr(settings, f"{role}_headers"))
         self._gate = Gate(stop or threading.Event(), in_flight)
         self._accepted: Dialect | None = None
@@ -125,6 +125,11 @@ class Client:
     ) -> Reply:
         """Raise CallFailed when this call cannot succeed, and Halted when no call can."""
         return self.send(Request(self.model, messages, tools, schema, temperature, max_tokens)).reply()
+
+    def expect(self, request: Request) -> None:
+        """Prepare in the background for a request that will differ from this one only in its prompts and outputs."""
+        if self._accepted:
+            self._templates.write_ahead(replace(request, model=self.endpoint.model), self._accepted)
 
     def send(self, request: Request) -> Exchange:
         """The first half of `complete`, for a caller that saves the raw reply before reading it."""
@@ -157,14 +162,10 @@ class Client:
             call.dialect = replace(call.dialect, stream=True)
 
     def _try(self, call: _Call) -> Response | Fault:
-        from patchjudge.llm.codec import encode
-
         try:
-            route, headers, body = encode(call.request, call.dialect, self.endpoint.vendor, self._effort)
+            route, headers, call.body, call.sent = self._templates.filled(call.request, call.dialect)
         except ValueError as error:
             return Fault(Kind.REJECTED, str(error))
-        body = _merged(body | call.dialect.chat_options(call.request), self._extra_body)
-        call.body, call.sent = to_json(body), call.dialect.sent(body)
         with self._gate.turn():
             call.asked = time.monotonic()
             answer = self._fetch(call.dialect.api, route, headers, call.body, self._settings.model_timeout)
@@ -271,16 +272,6 @@ def _is_about_tools(call: _Call, fault: Fault) -> bool:
         return False
     other_cause = _WANTS_RESPONSES.search(fault.message) or _ABOUT_REASONING.search(fault.message)
     return bool(_ABOUT_TOOLS.search(fault.message)) and not other_cause
-
-
-def _merged(body: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
-    """Objects are merged, so that one added option does not remove those beside it."""
-    inner = {
-        name: _merged(body[name], value)
-        for name, value in extra.items()
-        if isinstance(value, dict) and isinstance(body.get(name), dict)
-    }
-    return body | extra | inner
 
 
 def _pause(tries: int) -> float:

@@ -71,6 +71,13 @@ save() {
     { [ -d "${1%/*}/" ] || mkdir -p -- "${1%/*}"; } && cat >"$1"
 }
 
+# With a time-out or a delimiter, bash makes a system call for each byte. This reads the next request in one piece.
+sized() { # BYTES, without the NUL
+    if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 401)); then
+        LC_ALL=C IFS= read -r -N "$1" request && read -r -d '' _ && eval "$request"
+    fi
+}
+
 # For the set-up script to redefine.
 before_command() { :; }
 confine() { :; }

@@ -30,6 +30,7 @@ from patchjudge.util.redact import Secrets
 
 _MAX_FILE = 2**30
 _MAX_ARGUMENT = 100_000
+_SHORT_REQUEST = 100
 _ABSENT = 44
 _KILLED = 137
 _TICK_SECONDS = 0.1
@@ -37,6 +38,7 @@ _SILENCE_SECONDS = 1.0
 _GRACE_SECONDS = 30.0
 _TRANSFER_SECONDS = 600.0
 _CGROUP_POLL_SECONDS = 0.25
+_CGROUP_FRESH_SECONDS = 0.02
 _KILL_SECONDS = 20.0
 _LIMIT_REPORT = re.compile(r"limit reached: (\d)$")
 _REFUSED_MEMORY = re.compile(rb"MemoryError|Cannot allocate memory|bad_alloc|out of memory|File too large|size limit")
@@ -87,6 +89,7 @@ class BashSandbox(Sandbox):
         self._overrun: str | None = None
         """A limit that the sandbox is over, until its processes have been killed for it."""
         self._ended_by_limit = False
+        self._cgroup_asked = -math.inf
         self._pipes = Pipes([*argv, "-c", _BOOT, "patchjudge-shell"], env, files)
         self._group = group
         group.add(self)
@@ -121,7 +124,7 @@ class BashSandbox(Sandbox):
         cap = self._cap if max_output is None else max_output
         with self._lock:
             self._interrupted = False
-            self._enforce_limits()
+            self._enforce_limits(unless_fresh=True)
             done = self._start(command, timeout, env, cap)
             exceeded = self._enforce_limits() or done.exceeded
         if done.omitted:
@@ -156,7 +159,7 @@ class BashSandbox(Sandbox):
         # Bash reads a request byte by byte, so a long one is quicker as a file.
         if len(script) > _MAX_ARGUMENT:
             return self.run(script, timeout=_TRANSFER_SECONDS, max_output=max_output)
-        self._enforce_limits()
+        self._enforce_limits(unless_fresh=True)
         with self._exchange(self._cap if max_output is None else max_output) as reader:
             self._request("query", reader.mark, script)
             self._await(reader)
@@ -242,13 +245,18 @@ class BashSandbox(Sandbox):
             self._overrun = self._overrun or (self._monitor.exceeded() if self._monitor else None)
             return self._overrun
 
-    def _enforce_limits(self) -> str | None:
-        """If the sandbox is over a limit, kill its processes and say why. If that does not help, close it."""
+    def _enforce_limits(self, *, unless_fresh: bool = False) -> str | None:
+        """If the sandbox is over a limit, kill its processes and say why. If that does not help, close it.
+
+        Asking the control group is a round trip, which `unless_fresh` spares a request that closely follows another.
+        """
         if not self._monitor:
             return None
         with self._lock, self._measuring:
-            if self._in_cgroup and not self._overrun:
+            is_fresh = unless_fresh and time.monotonic() < self._cgroup_asked + _CGROUP_FRESH_SECONDS
+            if self._in_cgroup and not self._overrun and not is_fresh:
                 self._overrun = self._cgroup_overrun(self._ask("report_limits"))
+                self._cgroup_asked = time.monotonic()
             if self._closed or not (overrun := self._measure()):
                 return None
             self.exceeded = _stopped_message(overrun)
@@ -274,7 +282,9 @@ class BashSandbox(Sandbox):
     def _request(self, *words: str) -> None:
         if any("\0" in word for word in words):
             raise ValueError("a path or variable cannot hold a NUL character")
-        self._pipes.send(as_bytes(shlex.join(words)) + b"\0")
+        request = as_bytes(shlex.join(words))
+        size = b"sized %d\0" % len(request) if len(request) > _SHORT_REQUEST else b""
+        self._pipes.send(size + request + b"\0")
 
     def _receive(self, reader: OutputReader, deadline: float) -> bool:
         """Take in what comes within one tick. False if nothing did."""

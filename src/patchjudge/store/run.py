@@ -41,6 +41,13 @@ class SavedTask(TaskHeader):
     task: Task
 
 
+class _Conversation(Journal[Message]):
+    """A journal that waits for the disk only over a model's replies. Each takes the messages before it along."""
+
+    def append(self, record: Message, /) -> None:
+        self.add(record, sync=record.role == "assistant" or record.usage is not None)
+
+
 class Run:
     """A run as it stood when it was opened. Reading takes no lock, so it works while the run goes on.
 
@@ -241,7 +248,7 @@ class Run:
         )
 
     def _conversation(self, planned: Planned) -> Journal[Message]:
-        return Journal(self._folder.conversation(planned), Message, self._blobs, self._disk, self._note_damage)
+        return _Conversation(self._folder.conversation(planned), Message, self._blobs, self._disk, self._note_damage)
 
     def _journal(self, name: str, kind: type[R], *, check_blobs: bool = False) -> Journal[R]:
         path = self._folder.journal(name)
