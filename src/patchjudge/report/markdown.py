@@ -9,6 +9,7 @@ from patchjudge.records.text import inert, one_line
 from patchjudge.report import formatting
 from patchjudge.report.agent_stats import HEADLINES, AgentStats, Measure
 from patchjudge.report.formatting import DIFFERENCES_CAPTION, LEADERBOARD_CAPTION
+from patchjudge.report.in_progress import progress_table
 from patchjudge.report.summary import heading
 from patchjudge.report.tables import findings, tables
 
@@ -73,7 +74,7 @@ def _blocks(report: "Report") -> Iterator[str]:
         yield from ["## Paired differences", DIFFERENCES_CAPTION]
         main = (comparison for comparisons in report.main_pairs.values() for comparison in comparisons)
         yield "\n".join(f"- **{each.measure.title}.** {escape(each.sentence)}" for each in main)
-    for each in [*tables(summary), *findings(summary)]:
+    for each in [*progress_table(summary.in_progress), *tables(summary), *findings(summary)]:
         yield from [f"## {each.title}", escape(each.caption), table(each.header, each.rows)]
 
 
