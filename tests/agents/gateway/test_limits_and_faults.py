@@ -37,6 +37,7 @@ def test_calls_at_the_same_time_cannot_pass_a_limit_together(rig, program):
         ([rate_limit()], {"model_patience": 0}, "halted", "model_patience"),
         ([bash("true")], {"max_cost": 1}, "halted", "cost of a call is unknown"),
         ([bash("true")], {"run_max_steps": 2}, "halted", "run_max_steps"),
+        ([bash("seq 9000"), say("Done.", tokens=(4096, 9))], {}, "halted", "read only 4,096 tokens"),
         ([bash("true"), error(503)], {}, "model_failed", "HTTP 503"),
         ([bash("true"), drop()], {}, "model_failed", "disconnected"),
         ([say("", finish="error")], {}, "model_failed", "ended with `error`"),
@@ -44,7 +45,7 @@ def test_calls_at_the_same_time_cannot_pass_a_limit_together(rig, program):
             [Response(HALF_A_STREAM, headers={"Content-Type": "text/event-stream"})],
             {},
             "model_failed",
-            "before its end",
+            "in the middle",
         ),
     ],
 )

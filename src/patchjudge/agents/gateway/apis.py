@@ -46,14 +46,10 @@ class Api(ABC):
 
     @abstractmethod
     def joined(self, events: Sequence[Json]) -> Json:
-        """The body that a stream's events would have been, had it not been streamed."""
+        """As much as `reply` reads of the body that would have come in place of a stream's events."""
 
     @abstractmethod
     def reply(self, body: Json) -> Turn: ...
-
-    @abstractmethod
-    def ending(self, body: Json) -> str:
-        """Why the model stopped, in the vendor's word. Empty if the reply is not whole."""
 
 
 class Chat(Api):
@@ -65,27 +61,20 @@ class Chat(Api):
         return map(self._turn, objects(request.get("messages")))
 
     def joined(self, events: Sequence[Json]) -> Json:
-        body: Json = {}
-        text, ending = [], None
+        text = []
         calls: defaultdict[str, Json] = defaultdict(lambda: {"id": "", "function": {"name": "", "arguments": ""}})
-        for event in events:
-            body |= {name: value for name, value in event.items() if value}
-            for choice in (choice for choice in objects(event.get("choices")) if not choice.get("index")):
-                delta, ending = field(choice, "delta"), choice.get("finish_reason") or ending
-                text.append(_text(delta.get("content")))
-                for piece in objects(delta.get("tool_calls")):
-                    call, function = calls[str(piece.get("index", piece.get("id")))], field(piece, "function")
-                    call["id"] = call["id"] or _text(piece.get("id"))
-                    call["function"]["name"] = call["function"]["name"] or _text(function.get("name"))
-                    call["function"]["arguments"] += _arguments(function.get("arguments"))
-        message = {"role": "assistant", "content": "".join(text), "tool_calls": list(calls.values())}
-        return body | {"choices": [{"message": message, "finish_reason": ending}]}
+        choices = (choice for event in events for choice in objects(event.get("choices")))
+        for delta in (field(choice, "delta") for choice in choices if not choice.get("index")):
+            text.append(_text(delta.get("content")))
+            for piece in objects(delta.get("tool_calls")):
+                call, function = calls[str(piece.get("index", piece.get("id")))], field(piece, "function")
+                call["id"] = call["id"] or _text(piece.get("id"))
+                call["function"]["name"] = call["function"]["name"] or _text(function.get("name"))
+                call["function"]["arguments"] += _arguments(function.get("arguments"))
+        return {"choices": [{"message": {"content": "".join(text), "tool_calls": list(calls.values())}}]}
 
     def reply(self, body: Json) -> Turn:
         return self._turn(field(_first(body, "choices"), "message") | {"role": "assistant"})
-
-    def ending(self, body: Json) -> str:
-        return _text(_first(body, "choices").get("finish_reason"))
 
     def _turn(self, message: Json) -> Turn:
         calls = tuple(
@@ -108,20 +97,12 @@ class Responses(Api):
         yield from self._turns(request.get("input"))
 
     def joined(self, events: Sequence[Json]) -> Json:
-        body: Json = {}
-        for event in events:
-            body = body | {"error": event} if event.get("type") == "error" else field(event, "response") or body
+        """Some servers give the items only as each is done, and some only in the last event."""
         items = [event.get("item") for event in events if event.get("type") == "response.output_item.done"]
-        if events and events[-1].get("type") == "response.completed":
-            body = body | {"status": "completed"}
-        return body | {"output": body.get("output") or items}
+        return {"output": items} if items or not events else field(events[-1], "response")
 
     def reply(self, body: Json) -> Turn:
         return _as_one([turn for turn in self._turns(body.get("output")) if turn.role == "assistant"])
-
-    def ending(self, body: Json) -> str:
-        status = _text(body.get("status"))
-        return "" if status in ("queued", "in_progress") else status
 
     def _turns(self, items: object) -> Iterator[Turn]:
         for item in objects(items):
@@ -154,24 +135,15 @@ class Messages(Api):
                 yield Turn(role, text)
 
     def joined(self, events: Sequence[Json]) -> Json:
-        body: Json = {}
         blocks: defaultdict[str, Json] = defaultdict(dict)
         for event in events:
-            delta, index = field(event, "delta"), str(event.get("index"))
-            match event.get("type"):
-                case "message_start":
-                    body = dict(field(event, "message"))
-                case "content_block_start":
-                    blocks[index] = dict(field(event, "content_block"))
-                case "content_block_delta":
-                    for name in {"text", "partial_json"} & delta.keys():
-                        blocks[index][name] = _text(blocks[index].get(name)) + _text(delta[name])
-                case "message_delta":
-                    counts = {name: count for name, count in field(event, "usage").items() if count is not None}
-                    body |= delta | {"usage": field(body, "usage") | counts}
-                case "error":
-                    body["error"] = event.get("error") or event
-        return body | {"content": list(blocks.values())}
+            if event.get("type") == "content_block_start":
+                blocks[str(event.get("index"))] = dict(field(event, "content_block"))
+            elif event.get("type") == "content_block_delta":
+                block, delta = blocks[str(event.get("index"))], field(event, "delta")
+                for name in {"text", "partial_json"} & delta.keys():
+                    block[name] = _text(block.get(name)) + _text(delta[name])
+        return {"content": list(blocks.values())}
 
     def reply(self, body: Json) -> Turn:
         blocks = _blocks(body)
@@ -181,9 +153,6 @@ class Messages(Api):
             if _text(block.get("type")).endswith("tool_use")
         )
         return Turn("assistant", _text([block for block in blocks if block.get("type") == "text"]), calls)
-
-    def ending(self, body: Json) -> str:
-        return _text(body.get("stop_reason"))
 
 
 class Gemini(Api):
@@ -207,19 +176,13 @@ class Gemini(Api):
                 yield Turn("user", text)
 
     def joined(self, events: Sequence[Json]) -> Json:
-        body: Json = {}
-        candidate: Json = {}
-        parts = []
-        for event in events:
-            body, candidate = body | event, candidate | _first(event, "candidates")
-            parts += objects(field(_first(event, "candidates"), "content").get("parts"))
-        return body | {"candidates": [candidate | {"content": {"role": "model", "parts": parts}}]}
+        return {"candidates": [{"content": {"parts": [part for event in events for part in self._parts(event)]}}]}
 
     def reply(self, body: Json) -> Turn:
-        return self._turn(objects(field(_first(body, "candidates"), "content").get("parts")))
+        return self._turn(self._parts(body))
 
-    def ending(self, body: Json) -> str:
-        return _text(_first(body, "candidates").get("finishReason") or field(body, "promptFeedback").get("blockReason"))
+    def _parts(self, body: Json) -> list[Json]:
+        return objects(field(_first(body, "candidates"), "content").get("parts"))
 
     def _turn(self, parts: list[Json]) -> Turn:
         calls = filter(None, (field(part, "functionCall", "function_call") for part in parts))

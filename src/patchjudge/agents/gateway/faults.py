@@ -1,20 +1,19 @@
 """Whose fault it is when calls fail. The program sees a provider's errors and may try again, but is never blamed."""
 
-import json
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from email.message import Message as Headers
 
-from patchjudge.agents.gateway.apis import Json
 from patchjudge.agents.gateway.upstream import Upstream
 from patchjudge.agents.session import LimitReached, Session
-from patchjudge.llm.faults import Fault, Kind, diagnose
+from patchjudge.llm.faults import Fault, Kind, diagnose, unfinished
 from patchjudge.llm.transport import Response
+from patchjudge.llm.usage import events
 from patchjudge.records.errors import Halted, ModelError, PatchJudgeError
 from patchjudge.records.settings import Settings
 from patchjudge.records.text import one_line
 
-_FAILED_ENDINGS = ("error", "failed", "insufficient_system_resource")
 _PASSING = (Kind.RATE_LIMIT, Kind.SERVER, Kind.UNREACHABLE, Kind.TIMEOUT)
 _MOST_REJECTIONS = 20
 """In a row. A call that the server rejects is no step, so no other limit stops a program that repeats one."""
@@ -43,13 +42,13 @@ def fault_of(status: int, body: bytes, headers: Mapping[str, str] | None = None)
     return diagnose(Response(status, given, body))
 
 
-def fault_in(body: Json, ending: str) -> Fault | None:
+def fault_in(body: bytes) -> Fault | None:
     """The provider's failure inside a reply with status 200."""
-    if body.get("error"):
-        return fault_of(200, json.dumps({"error": body["error"]}).encode())
-    if not body or ending in _FAILED_ENDINGS:
-        return Fault(Kind.SERVER, f"the reply ended with `{ending}`" if body else "the reply is not JSON")
-    return None
+    if next(events(body), None) is None:
+        return Fault(Kind.SERVER, "the reply is not JSON")
+    fault = unfinished(Response(200, Headers(), body))
+    # The server was reached, so its URL is right.
+    return replace(fault, kind=Kind.SERVER) if fault and fault.kind is Kind.UNREACHABLE else fault
 
 
 class Faults:

@@ -19,7 +19,7 @@ from patchjudge.agents.gateway.policy import Call
 from patchjudge.agents.gateway.replay import Replay
 from patchjudge.agents.gateway.upstream import Upstream
 from patchjudge.agents.session import REMARK, LimitReached, Session, shorten
-from patchjudge.llm.faults import Fault, Kind
+from patchjudge.llm.faults import Fault, Kind, was_cut
 from patchjudge.llm.usage import events
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import Halted
@@ -30,6 +30,8 @@ from patchjudge.util.limits import Limit, Limits, Spent
 
 T = TypeVar("T")
 
+_LEAST_WINDOW = 2048
+"""No server has a smaller one by default."""
 _LONGEST_MESSAGE = 2**20
 _MOST_NEW_MESSAGES = 500
 """Of one request, the last so many are recorded."""
@@ -198,9 +200,7 @@ class Ledger:
         said = list(events(received))
         body = call.api.joined(said) if answer.is_stream else next(iter(said), {})
         reply = call.api.reply(body)
-        fault = answer.fault or fault_in(body, call.api.ending(body))
-        if not fault and answer.is_stream and not (answer.has_last_event or call.api.ending(body)):
-            fault = Fault(Kind.SERVER, "the stream stopped before its end")
+        fault = answer.fault or fault_in(received)
         if fault and not usage.tokens:
             self._uncounted += 1
             usage = Usage(calls=1, cost=usage.cost or 0.0)
@@ -216,6 +216,12 @@ class Ledger:
             self._record(message.replace(content=f"{reply.text}\n[{fault.message}]".lstrip()))
             self.faults.failed(fault)
             return
+        if _was_cut(question, usage):
+            self._record(message)
+            raise Halted(
+                f"The model's server read only {usage.input_tokens:,} tokens of a longer prompt, and dropped the rest. "
+                "Give the model a larger context window there, as with OLLAMA_CONTEXT_LENGTH, and resume."
+            )
         self._unanswered |= dict.fromkeys(made.id for made in calls)
         self._record(message.replace(recording=self._recording(question, reply, answer)))
         self.faults.answered()
@@ -238,3 +244,10 @@ class Ledger:
     def _record(self, message: Message) -> None:
         self._session.record(message)
         self._upstream.limits.add(seconds=self._session.messages[-1].seconds)
+
+
+def _was_cut(question: Future[Question], usage: Usage) -> bool:
+    if question.exception() or usage.input_tokens < _LEAST_WINDOW:
+        return False
+    prompt = "".join(turn.text for turn in question.result().turns)
+    return was_cut([Message(role="user", content=prompt)], usage.input_tokens)
