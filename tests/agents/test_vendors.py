@@ -81,9 +81,10 @@ def test_the_judge_speaks_each_api_and_reads_its_saved_reply_again(vendor, model
 
 def test_claude_marks_the_end_of_the_conversation_for_the_cache_and_falls_back_to_chat(rig):
     with ModelServer(vendors.Anthropic(["ls"], "Done.")) as server:
-        rig.attempt(model="claude-sonnet-4-5", model_url=server.url)
+        rig.attempt(model="claude-sonnet-4-5", model_url=server.url, temperature=0.5)
+        assert server.requests[0].body["temperature"] == 0.5
         assert all("cache_control" in request.messages[-1]["content"][-1] for request in server.requests)
-        for script in (vendors.DeepSeek([], json.dumps(review(9))), [verdict(9)]):
+        for script in (vendors.DeepSeek([], json.dumps(review(9))), [verdict(9)], [*[error(500)] * 5, verdict(9)]):
             server.script, calls = script, []
             assert (judged(server, calls, "claude-sonnet-4-5").value, calls[0].sent["api"]) == (90, "chat")
 

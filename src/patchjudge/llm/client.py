@@ -14,7 +14,7 @@ from pydantic import JsonValue
 
 from patchjudge.llm.budget import Budget
 from patchjudge.llm.dialect import Dialect, Request
-from patchjudge.llm.endpoint import Api, Role, resolve
+from patchjudge.llm.endpoint import MESSAGES_VERSION, Api, Role, resolve
 from patchjudge.llm.faults import Fault, Kind, diagnose, unfinished, was_cut
 from patchjudge.llm.gate import OUTAGE_SECONDS, Gate, log
 from patchjudge.llm.templates import Templates
@@ -68,6 +68,8 @@ class _Call:
     """When the last try was sent."""
     counted: int = 0
     """The input tokens of the last try."""
+    other_complaint: str = ""
+    """Why the endpoint's first API was given up."""
     billed: Usage = field(default_factory=Usage)
 
     def exchange(self, answer: bytes, waited: float = 0.0) -> Exchange:
@@ -104,7 +106,7 @@ class Client:
     def check(self) -> None:
         """Raise Halted if the endpoint is unreachable or refuses the key. This costs nothing."""
         api = self.endpoint.apis[0]
-        headers = {"anthropic-version": "2023-06-01"} if api == "messages" else {}
+        headers = MESSAGES_VERSION if api == "messages" else {}
         fault = self._fetch(api, "models", headers, None, min(self._settings.model_timeout, 20))
         if not isinstance(fault, Fault):
             return
@@ -203,8 +205,12 @@ class Client:
         if dialect := self._other_api(call, fault) or self._other_options(call, fault):
             log.info("%s Trying in another form.", why)
             self._refuses_streams |= dialect.api == call.dialect.api and dialect.stream < call.dialect.stream
+            if dialect.api != call.dialect.api:
+                call.other_complaint = f" Through the {call.dialect.api} API: {fault.message}"
+                call.faults.clear()
             call.dialect = dialect
             return
+        why += call.other_complaint
         if fault.kind in _NEXT_STEP:
             raise self._gate.halt(why)
         if _is_about_tools(call, fault):
@@ -234,15 +240,16 @@ class Client:
         first, *others = self.endpoint.apis
         if call.dialect.api != first or not others:
             return None
-        asked_for = others[0] == "responses" and _WANTS_RESPONSES.search(fault.message)
-        no_route = fault.kind is Kind.NOT_FOUND and "model" not in fault.message.lower()
-        # Messages was only a guess from the model's name.
-        bad_guess = first == "messages" and fault.kind in (Kind.NOT_FOUND, Kind.REJECTED, Kind.KEY, Kind.REDIRECT)
-        if asked_for or (
-            not self._accepted and (no_route or bad_guess) and not call.dialect.avoiding(fault.message, call.sent)
-        ):
-            return self._first_dialect(others[0])
-        return None
+        if others[0] == "responses" and _WANTS_RESPONSES.search(fault.message):
+            return self._first_dialect("responses")
+        if self._accepted or call.dialect.avoiding(fault.message, call.sent):
+            return None
+        is_wrong = fault.kind is Kind.NOT_FOUND and "model" not in fault.message.lower()
+        if first == "messages":
+            # That was only a guess from the model's name, and servers refuse an unknown route in many ways.
+            keeps_failing = fault.kind is Kind.SERVER and call.faults[Kind.SERVER] >= self._settings.model_retries
+            is_wrong = keeps_failing or fault.kind in (Kind.NOT_FOUND, Kind.REJECTED, Kind.KEY, Kind.REDIRECT)
+        return self._first_dialect(others[0]) if is_wrong else None
 
     def _other_options(self, call: _Call, fault: Fault) -> Dialect | None:
         if fault.kind not in (Kind.REJECTED, Kind.SERVER):

@@ -37,7 +37,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_core import to_json
 
 from patchjudge.llm.dialect import Dialect, Request
-from patchjudge.llm.endpoint import OPENROUTER, Api, Vendor, maker
+from patchjudge.llm.endpoint import MESSAGES_VERSION, OPENROUTER, Api, Vendor, maker
 from patchjudge.llm.wire import Decoded, Encoded, Tool, document, is_stream
 from patchjudge.records.model import Message, ToolCall
 
@@ -207,7 +207,9 @@ def _model(api: Api, name: str, routed: bool) -> Model:
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        client = AsyncAnthropic(api_key="none", base_url=_NOWHERE, http_client=http, max_retries=0)
+        client = AsyncAnthropic(
+            api_key="none", base_url=_NOWHERE, http_client=http, max_retries=0, default_headers=MESSAGES_VERSION
+        )
         return AnthropicModel(maker(name)[1], provider=AnthropicProvider(anthropic_client=client), profile=_VERBATIM)
     if api == "gemini":
         from pydantic_ai.models.google import GoogleModel

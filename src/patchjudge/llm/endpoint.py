@@ -71,7 +71,7 @@ OPENROUTER = Vendor(
     prefix="openrouter/",
     url_variable="OPENROUTER_BASE_URL",
 )
-HUGGING_FACE = Vendor("huggingface", "https://router.huggingface.co/v1", ("HF_TOKEN",), "chat", "huggingface/")
+HUGGING_FACE = Vendor("huggingface", "https://router.huggingface.co/v1", ("HF_TOKEN",), "chat", "huggingface/(?=.+/)")
 VENDORS = (
     OPENAI,
     ANTHROPIC,
@@ -82,6 +82,9 @@ VENDORS = (
     Vendor("moonshotai", "https://api.moonshot.ai/v1", ("MOONSHOT_API_KEY",), "chat", "moonshot/", "kimi-"),
     Vendor("x-ai", "https://api.x.ai/v1", ("XAI_API_KEY",), "chat", "xai/", "grok-"),
 )
+
+MESSAGES_VERSION = {"anthropic-version": "2023-06-01"}
+"""The header for the version that compatible servers know. Later ones take no temperature."""
 
 _API_BY_ENDING: dict[str, Api] = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
 _VERSION = re.compile(r"/v\d+(alpha|beta)?\d*$")
