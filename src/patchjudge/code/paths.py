@@ -61,7 +61,7 @@ _BY_PRODUCT = re.compile(r"\.(log|out|diff|patch|db|sqlite3?|pkl|png|jpe?g|svg|p
 _TEST_FOLDER = re.compile(r"(^|/)(tests|__tests__|__snapshots__|testdata|e2e)/|^(test|testing|spec|t)/|(^|/)src/test/")
 _NESTED_TEST_FOLDER = re.compile(r"/(test|spec|fixtures)/")
 _TEST_NAME = re.compile(
-    r"(^|/)((test_|unittest_)[^/]*|tests?\.py|conftest\.py)$|[_.-](tests?|spec)\.\w+$|[a-z]Tests?\.(java|php)$"
+    r"(^|/)((test_|unittest_)[^/]*|tests?\.py|conftest\.py)$|[_.-](tests?|test-d|spec)\.\w+$|[a-z]Tests?\.(java|php)$"
 )
 _DOCS = re.compile(
     r"^(docs?|documentation|examples?|galleries|tutorials|changelog(\.d)?|changes|news(fragments)?|\.changeset)/"

@@ -67,7 +67,7 @@ _KEYWORDS = words("""
     True False None true false null nil undefined
 """)
 _TOOLING = re.compile(r"(^|/)(\w*bench\w*|scripts|tools|examples?|site|website)/|\.(d\.ts|pyi)$")
-_DECLARES = ("import ", "from ", "type ", "export type ", "interface ")
+_DECLARES = ("import ", "from ", "type ", "export type ", "interface ", "@", "def ", ") ->")
 
 
 @rule(

@@ -247,6 +247,7 @@ _CHECK = any_of(r"""
     return\b.{0,200}\b(Err\(|errors\.New|Errorf|\w*Error\{|[eE]rr[A-Z]\w*$)
     (self\.)?_?(validate|check)\w*\(
 """)
+_NARROWS_A_TYPE = re.compile(r"assert ([\w.]+ is not None|isinstance\()")
 _PHRASE = re.compile(r"[A-Za-z][A-Za-z ,-]{14,60}")
 
 
@@ -290,7 +291,9 @@ def _drops_definition(edit: Edit) -> bool:
 def _is_wanted(context: PatchContext, line: CodeLine) -> bool:
     """The reference removes it too, or there is none and the issue complains of this very check."""
     task = context.task
-    if "NotImplemented" in line.bare or task.also_removes(line.text) or (context.pull_request and task.removes):
+    if "NotImplemented" in line.bare or task.also_removes(line.text):
+        return True
+    if context.pull_request and (task.removes or _NARROWS_A_TYPE.match(line.bare.lstrip())):
         return True
     phrases = [line.code, *_PHRASE.findall(line.code[:500])]
     return not task.reference and any(phrase.strip() in task.issue for phrase in phrases)

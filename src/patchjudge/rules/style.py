@@ -108,7 +108,9 @@ _NEAR = 2
 )
 def blank_lines(context: PatchContext) -> Iterator[Hit]:
     for change in context.kept if "tidying" not in context.task.requests else ():
-        problem = change.python and (next(_stray_blank_lines(change), None) or next(_spacing(context, change), None))
+        # In a pull request, a lone blank line is mostly the work of the project's formatter.
+        stray = iter(()) if context.pull_request else _stray_blank_lines(change)
+        problem = change.python and (next(stray, None) or next(_spacing(context, change), None))
         if problem:
             yield Hit(change.path, *problem)
 
@@ -237,7 +239,10 @@ def local_import(context: PatchContext) -> Iterator[Hit]:
                 continue
             # A project's own modules are often imported late to break a cycle.
             for module in _modules([line]) - already_local:
-                if module in at_top or module.partition(".")[0] in sys.stdlib_module_names:
+                # People also import late to start faster, so a pull request is told only of a needless import.
+                if module in at_top or (
+                    module.partition(".")[0] in sys.stdlib_module_names and not context.pull_request
+                ):
                     yield Hit(change.path, line.number, f"`{module}` is imported inside a function, not at the top.")
 
 

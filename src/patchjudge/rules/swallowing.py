@@ -8,7 +8,7 @@ from typing import NamedTuple
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
 from patchjudge.code.changed_lines import Code
-from patchjudge.code.lexer import NAME
+from patchjudge.code.lexer import NAME, CodeLine
 from patchjudge.code.paths import Language
 from patchjudge.code.patterns import any_of, words
 from patchjudge.records.finding import Severity
@@ -132,15 +132,23 @@ def swallowed_error(context: PatchContext) -> Iterator[Hit]:
         for one in found:
             if one.broad and not one.reports:
                 how = "carries on as if nothing had happened" if one.gives_up else "falls back without saying so"
-                yield Hit(change.path, one.line, f"This catches {one.what} and {how}.")
+                # A pull request that says why has left the matter to its reviewer.
+                explained = context.pull_request and any(line.comment for line in _handler(change, one))
+                yield Hit(
+                    change.path, one.line, f"This catches {one.what} and {how}.", Severity.MINOR if explained else None
+                )
             elif not one.broad and not _EXPECTED.search(one.what) and _is_unexplained(context, change, one):
                 message = f"This discards {one.what} without a word on why that is safe."
                 yield Hit(change.path, one.line, message, Severity.MINOR)
 
 
+def _handler(change: FileChange, one: Swallow) -> list[CodeLine]:
+    spans = one.scaffold[-1:]
+    return [line for first, last in spans for number in range(first, last + 1) if (line := change.added.line(number))]
+
+
 def _is_unexplained(context: PatchContext, change: FileChange, one: Swallow) -> bool:
-    first, last = one.scaffold[-1]
-    lines = [line for number in range(first, last + 1) if (line := change.added.line(number))]
+    lines = _handler(change, one)
     if not lines or any(line.comment for line in lines) or context.task.also_adds(lines[0].text):
         return False
     return all(line.bare.strip() in ("", "pass", "}", "nil") for line in lines[1:]) and "return" not in lines[0].bare
