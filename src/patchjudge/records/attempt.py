@@ -1,8 +1,8 @@
 """One agent's attempt at one task, and the checkpoints of its sandbox from which it can be resumed."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from patchjudge.records.base import Blob, Record
 from patchjudge.records.errors import Failure
@@ -10,6 +10,8 @@ from patchjudge.records.model import Message, Usage
 from patchjudge.records.shell import EnvironmentInfo
 
 PatchState = Literal["captured", "empty", "missing"]
+SearchKind = Literal["future_history", "later_release", "upstream_fix"]
+SearchState = Literal["none", "searched", "found"]
 
 NO_CHANGE = Blob.of(b"")
 PIPE = "pipe"
@@ -32,6 +34,17 @@ class Restoration(Record):
     """What could not be restored."""
 
 
+class AnswerSearch(Record):
+    """A step at which an agent looked for the task's real fix."""
+
+    kind: SearchKind
+    step: int
+    """Which reply of the model it was, from 1."""
+    command: str
+    found: bool = False
+    """The fix then came into view, or into the patch, before the agent had written it."""
+
+
 class Attempt(Record):
     """What an agent left behind: its patch, why it stopped and what it cost."""
 
@@ -49,12 +62,33 @@ class Attempt(Record):
     """Replies read back from earlier tries, and not paid for again."""
     restoration: Restoration | None = None
     """Set when it went on from an earlier try's checkpoints."""
+    agent_version: str | None = None
+    """The package that a named agent ran, with its runtime."""
+    answer_searches: tuple[AnswerSearch, ...] | None = None
+    """None when there was no conversation with commands to read."""
+
+    @property
+    def answer_search(self) -> SearchState | None:
+        if self.answer_searches is None:
+            return None
+        if any(search.found for search in self.answer_searches):
+            return "found"
+        return "searched" if self.answer_searches else "none"
 
     @property
     def state(self) -> PatchState:
         if self.patch is None:
             return "missing"
         return "empty" if self.patch == NO_CHANGE else "captured"
+
+    @model_serializer(mode="wrap")
+    def _without_unused_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        """An imported attempt is known by its hash, which must be the same as before these fields were added."""
+        fields = serialize(self)
+        for name in ("agent_version", "answer_searches"):
+            if getattr(self, name) is None:
+                fields.pop(name, None)
+        return fields
 
 
 class Prediction(Record):

@@ -7,7 +7,6 @@ hidden.
 import logging
 import os
 import re
-import shlex
 import shutil
 import site
 import subprocess
@@ -20,6 +19,7 @@ from typing import NamedTuple
 
 from patchjudge.sandbox.native.bubblewrap import SYSTEM_PATH, BwrapConfig
 from patchjudge.sandbox.native.interpreters import installation
+from patchjudge.util.bash import simple_commands
 
 TOOLCHAINS = {"package.json": "node; npm", "go.mod": "go", "Cargo.toml": "cargo", "Gemfile": "ruby; bundle"}
 """The programs that a repository with such a file needs, whatever its commands name."""
@@ -30,11 +30,6 @@ _INSTALLATION_MARKS = (
 """Beside a `bin`, any of these shows that it is an installed toolchain's, and not a project's own."""
 _PYTHON_TOOL = re.compile(r"python[\d.]*|pip[\d.]*|py\.?test|tox|coverage|nosetests")
 
-_SEPARATORS = ";&|()`\n"
-_QUOTED_OR_COMMENT = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\[^\n])|(?<!\S)#[^\n]*|\\\n""", re.DOTALL)
-_HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*['\"\\]?(\w+)['\"]?([^\n]*\n).*?^\s*\1$", re.DOTALL | re.MULTILINE)
-_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)")
-_REDIRECTION = re.compile(r"&?[<>]+[&|]?")
 _ASSIGNMENT = re.compile(r"\w+\+?=")
 _KEYWORDS = {"!", "{", "if", "then", "elif", "else", "while", "until", "do"}
 _WRAPPERS = {
@@ -183,30 +178,8 @@ class _Executed(NamedTuple):
 
 def _executed_by(command: str) -> Iterator[_Executed]:
     """The program of each simple command, and the script that it gives an interpreter."""
-    for words in _simple_commands(command):
+    for words in simple_commands(command):
         yield from _executed_by_words(words)
-
-
-def _simple_commands(command: str) -> Iterator[list[str]]:
-    text = _QUOTED_OR_COMMENT.sub(lambda found: found[1] or "", _HERE_DOCUMENT.sub(r"\2", command))
-    lexer = shlex.shlex(text, posix=True, punctuation_chars=f"{_SEPARATORS}<>")
-    lexer.whitespace, lexer.commenters, lexer.whitespace_split = " \t\r", "", True
-    words: list[str] = []
-    try:
-        for word in lexer:
-            if _REDIRECTION.fullmatch(word):
-                next(lexer, None)
-            elif word and not word.strip(f"{_SEPARATORS}<>"):
-                yield words
-                words = []
-            else:
-                words.append(word)
-    except ValueError:
-        pass  # An open quote. Bash will say so, in the sandbox.
-    yield words
-    for quoted in _QUOTED_OR_COMMENT.findall(text):
-        for inner in _SUBSTITUTION.findall(quoted) if quoted.startswith('"') else ():
-            yield from _simple_commands(inner)
 
 
 def _executed_by_words(words: Sequence[str]) -> Iterator[_Executed]:
