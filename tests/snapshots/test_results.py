@@ -18,12 +18,15 @@ from patchjudge.verify.verifier import VERSION as TESTING_VERSION
 from support.commands import patchjudge
 
 SCORING = {"features": features.VERSION, "similarity": SIMILARITY_VERSION, "judge": JUDGE_VERSION}
+OF_THE_AGENT = ("answer_search", "answer_searches", "agent_version")
+"""These say how a patch was made, and no version covers them."""
 
 
 def exported(run):
     done = patchjudge("export", run)
     assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    rows = map(json.loads, done.stdout.splitlines())
+    return [{key: value for key, value in row.items() if key not in OF_THE_AGENT} for row in rows]
 
 
 def compare(name, versions, results):

@@ -147,11 +147,13 @@ class ContextWindow:
 
 
 class RunLimits:
-    """Counts a whole run's steps and seconds against its limits. The client's budget counts tokens and cost."""
+    """A run's limits, which all its agents share. It counts steps and seconds, and its `budget` tokens and cost."""
 
     def __init__(self, settings: AgentSettings, earlier: Spent) -> None:
         self._limits = Limits(steps=settings.run_max_steps, seconds=settings.run_max_seconds)
         self._spent = earlier
+        limits = settings.run_max_cost, settings.run_max_tokens
+        self.budget = llm.Budget(*limits, earlier.usage, name="run_max_cost or run_max_tokens")
         self._lock = threading.Lock()
 
     def take_step(self) -> None:
@@ -180,14 +182,13 @@ class BuiltinAgent(Agent):
         *,
         prompts: Prompts | None = None,
         client: llm.Client | None = None,
+        limits: RunLimits | None = None,
     ) -> None:
         self.name = model
         self._settings = settings
         self._prompts = prompts or Prompts(settings.agent_prompts)
-        self._limits = RunLimits(settings, earlier)
-        limits = settings.run_max_cost, settings.run_max_tokens
-        budget = llm.Budget(*limits, earlier.usage, name="run_max_cost or run_max_tokens")
-        self._client = client or llm.Client(model, settings.model_url, settings, budget=budget, stop=stop)
+        self._limits = limits or RunLimits(settings, earlier)
+        self._client = client or llm.Client(model, settings.model_url, settings, budget=self._limits.budget, stop=stop)
         self._tools = [llm.Tool("bash", self._prompts("tool"), _BASH_PARAMETERS)]
         self._systems = {
             text: self._prompts("system", form=self._prompts("text_form" if text else "native_form"))

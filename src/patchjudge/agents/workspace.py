@@ -9,6 +9,7 @@ from typing import Self
 from patchjudge.agents.builtin import BuiltinAgent
 from patchjudge.agents.checkpoints.checkpointer import Checkpointer, valid_checkpoints
 from patchjudge.agents.checkpoints.processes import AgentShell
+from patchjudge.agents.named.agent import NamedAgent
 from patchjudge.agents.programs import GoldAgent, IdleAgent
 from patchjudge.agents.session import Agent, LimitReached, Problem, Session
 from patchjudge.diff.apply import apply
@@ -73,11 +74,14 @@ class Workspace:
             replayed=self._replayed,
             environment=self._environment.info,
             seconds=self._seconds,
+            agent_version=agent.version if isinstance(agent, NamedAgent) else None,
         )
 
     def _attempt(self, agent: Agent) -> Attempt:
         with self._timing("setup"):
             environment = self._environment.for_agent(self._settings.agent_command)
+            if isinstance(agent, NamedAgent):
+                environment = agent.environment(environment)
             self.sandbox = environment.open(network=self._settings.agent_network)
             remove_future(self.sandbox, self._task.base_commit)
             capture = Capture(self.sandbox)

@@ -4,7 +4,7 @@ Further keywords are settings, by the names that docs/settings.md lists.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,7 +45,7 @@ def run(
     watcher: Watcher | None = None,
     **changes: Any,
 ) -> Run:
-    """Let an agent attempt each task, then test and score its patches. `agent` may be a name or your own object."""
+    """Let agents attempt each task, then test and score their patches. `agent` may be a name or your own object."""
     changes |= {"agent": agent} if isinstance(agent, str) else {}
     context = _context(amend(settings, changes) if settings else load_settings(**changes), scorers)
     chosen = _read_tasks(tasks, context)
@@ -54,8 +54,8 @@ def run(
             context = _with_agent(run, context, agent, chosen)
         except (SandboxError, Halted) as error:
             raise InputError(str(error)) from error  # Nothing has begun, so there is nothing to resume.
-        assert context.agent
-        plan = plan_attempts(run, chosen, context.agent.name, context.settings)
+        agents = {name: each.settings for name, each in context.agents.items()}
+        plan = plan_attempts(run, chosen, agents, context.settings)
         launch(run, "run", context, watcher, plan=plan)
     return run
 
@@ -97,9 +97,9 @@ def resume(
     """Finish a run with its saved settings. Only an agent or a scorer that was a Python object must be given again."""
     with Writer.reopen(folder) as run:
         context = _context(restore_settings(run, changes), scorers)
-        waiting = {id.instance_id for id, stage in Backlog(run).waiting().items() if stage is Stage.ATTEMPT}
-        if waiting:
-            context = _with_agent(run, context, agent, map(run.task, waiting))
+        if waiting := [id for id, stage in Backlog(run).waiting().items() if stage is Stage.ATTEMPT]:
+            tasks = map(run.task, {id.instance_id for id in waiting})
+            context = _with_agent(run, context, agent, tasks, only={id.agent for id in waiting})
         launch(run, "resume", context, watcher, plan=Plan(resolve_unfinished(run, context.settings)))
     return run
 
@@ -186,21 +186,26 @@ def _require_records(given: Iterable[T], kind: type[T], loader: str) -> Iterable
     return [checked(given)] if isinstance(given, str | Path) else map(checked, given)
 
 
-def _with_agent(run: Run, context: RunContext, own: object, tasks: Iterable[Task]) -> RunContext:
-    """Add the agent: the caller's `own` object, or the one that the settings name.
+def _with_agent(
+    run: Run, context: RunContext, own: object, tasks: Iterable[Task], only: Collection[str] | None = None
+) -> RunContext:
+    """Add the agents: the caller's `own` object, or those that the settings name.
 
-    The model, the images and the disk are checked here, before anything is spent.
+    The model, the images and the disk are checked here, before anything is spent. `only` names the agents with work.
     """
     from patchjudge import agents
 
     if own is None or isinstance(own, str):
         earlier = (run.conversation(id) for id, planned in run.planned.items() if not planned.imported)
-        agent = agents.from_settings(context.settings, earlier=earlier, stop=context.stop.event)
+        chosen = agents.choose_agents(context.settings, earlier=earlier, stop=context.stop.event)
     elif context.settings.cluster:
         raise InputError("A cluster's workers load the agent themselves, so install it there and name it: module:name.")
     else:
         agent = agents.adopt(own)
-    agent.check()
+        chosen = {agent.name: agents.ChosenAgent(agent, context.settings)}
+    for name, each in chosen.items():
+        if only is None or name in only:
+            each.agent.check()
     if not context.settings.cluster:
         sandbox.preflight(tasks, context.settings)
-    return replace(context, agent=agent)
+    return replace(context, agents=chosen)

@@ -49,12 +49,14 @@ def run_agent_and_capture(
     id: AttemptId, task: PreparedTask, store: ResultStore, context: RunContext, sandboxes: ExitStack
 ) -> FinalState | None:
     """If a custom scorer wants the agent's sandbox, it is returned, and stays open until `sandboxes` closes."""
-    agent, stop = context.agent, context.stop
+    if id.agent not in context.agents:
+        return None
+    (agent, settings), stop = context.agents[id.agent], context.stop
     for _ in range(context.tries):
-        if agent is None or not stop.agents_may_start or not store.needs_attempt(id):
+        if not stop.may_start(agent.name) or not store.needs_attempt(id):
             break
         try:
-            workspace = task.workspace(id)
+            workspace = task.workspace(id, settings)
         except Exception as error:
             if not stop.requested:
                 store.save_attempt(id, Attempt(patch=None, exit_reason="not_started", failure=_failure(error)))
@@ -63,7 +65,7 @@ def run_agent_and_capture(
             attempt = opened.enter_context(workspace).attempt(agent)
             store.save_attempt(id, attempt)
             if attempt.failure and attempt.failure.kind == Halted.kind:
-                stop.request_no_more_agents()
+                stop.halt(agent.name)
             if context.scorers_want_sandbox and workspace.sandbox and not store.needs_attempt(id):
                 sandboxes.push(opened.pop_all())
                 return FinalState(workspace.sandbox, attempt.restoration or Restoration(sandbox="original"))

@@ -11,7 +11,7 @@ from patchjudge.records.settings import Settings
 from patchjudge.sandbox import SandboxGroup
 
 if TYPE_CHECKING:
-    from patchjudge.agents import Agent
+    from patchjudge.agents import ChosenAgent
 
 T = TypeVar("T")
 
@@ -25,24 +25,23 @@ class StopSignal:
         self.cause: BaseException | None = None
         """The first error that asked for the stop. The command raises it once its threads have ended."""
         self.sandboxes = SandboxGroup()
-        self._no_more_agents = False
+        self._halted_agents: set[str] = set()
         self._capturing_threads: set[int] = set()
 
     @property
     def requested(self) -> bool:
         return self.event.is_set()
 
-    @property
-    def agents_may_start(self) -> bool:
-        return not (self.requested or self._no_more_agents)
+    def may_start(self, agent: str) -> bool:
+        return not (self.requested or agent in self._halted_agents)
 
     def request(self, cause: BaseException | None = None) -> None:
         self.cause = self.cause or cause
         self.event.set()
 
-    def request_no_more_agents(self) -> None:
-        """For when the model cannot be used, as with a spent budget. Testing and judging go on."""
-        self._no_more_agents = True
+    def halt(self, agent: str) -> None:
+        """For when an agent's model cannot be used, as with a bad key. Other agents, testing and judging go on."""
+        self._halted_agents.add(agent)
 
     @contextmanager
     def waiting_for_capture(self) -> Iterator[None]:
@@ -90,8 +89,8 @@ class RunContext:
     scorers: Mapping[str, Scorer]
     tests: bool
     """Whether this command may run tests."""
-    agent: "Agent | None" = None
-    """None when this command starts no agent."""
+    agents: "Mapping[str, ChosenAgent]" = field(default_factory=dict)
+    """By the name that their attempts have. Empty when this command starts none."""
     stop: StopSignal = field(default_factory=StopSignal)
 
     @property

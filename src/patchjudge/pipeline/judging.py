@@ -20,7 +20,7 @@ def open_judge(run: Writer, context: RunContext) -> Judge:
     """The run's judge. Bad settings and keys raise here, before an agent has spent anything."""
     spent = run.judge_usage() if context.settings.judge_max_cost else None
     judge = create_judge(context.settings, run.judge_calls, spent=spent, stop=context.stop.event)
-    if context.agent and not run.launches:
+    if context.agents and not run.launches:
         judge.check()
     return judge
 

@@ -70,10 +70,10 @@ def launch_record(
     if settings.cluster:
         _check_cluster(redacted)
     scorer_specs = tuple(scorer.spec for scorer in context.scorers.values() if scorer.spec)
-    prompts = settings.agent_prompts if context.agent and settings.model else None
+    prompts = settings.agent_prompts if any(each.settings.model for each in context.agents.values()) else None
     return Launch(
         command=command,
-        settings=settings.replace(**redacted, **_absolute_paths(settings), scorers=scorer_specs),
+        settings=_with_absolute_paths(settings.replace(**redacted, scorers=scorer_specs)),
         withheld=tuple(sorted({*redacted, *still_redacted(run, settings)})),
         versions=_versions(),
         git=_git_state(run.path),
@@ -81,6 +81,7 @@ def launch_record(
         scorers=tuple(context.scorers),
         afresh=tuple(afresh),
         prompts=digest(read_small(prompts)) if prompts else "",
+        agents={name: each.file_digest for name, each in context.agents.items()},
     )
 
 
@@ -95,21 +96,28 @@ def _check_cluster(redacted: Collection[str]) -> None:
 
 
 def _check_agent(run: Writer, record: Launch, context: RunContext, unfinished: set[str]) -> None:
-    """A run saves the settings of one agent, and no other may finish that agent's attempts."""
-    same = agent_choice(record.settings) == agent_choice(run.settings) or record.command == "resume"
-    if unfinished and not (same and context.agent and unfinished == {context.agent.name}):
+    """A run saves the settings of its last command's agents, and no others may finish their attempts."""
+    before, now = ([agent_choice(own) for own in each.settings.for_each_agent()] for each in (run, record))
+    same = all(choice in now for choice in before) or record.command == "resume"
+    if unfinished and not (same and unfinished <= context.agents.keys()):
         raise InputError(
             f"{run.path} has unfinished attempts by {', '.join(sorted(unfinished))}. "
             "Finish them with `patchjudge resume` and that agent, or use another --out."
         )
 
 
-def _absolute_paths(settings: Settings) -> dict[str, Path | str]:
-    """The settings that hold a path, each made absolute so that `resume` works from any directory."""
-    place, colon, name = (settings.agent or "").partition(":")
-    agent = {"agent": f"{locate(place)}:{name}"} if colon else {}
+def _with_absolute_paths(settings: Settings) -> Settings:
+    """Each path is made absolute, so that `resume` works from any directory."""
     paths = {name: value.expanduser().absolute() for name, value in settings if isinstance(value, Path)}
-    return {**agent, **paths}
+    agents = tuple(each.replace(agent=_located(each.agent)) for each in settings.agents)
+    return settings.replace(**paths, agent=_located(settings.agent), agents=agents)
+
+
+def _located(agent: str | None) -> str | None:
+    if agent and agent.endswith(".toml"):
+        return str(Path(agent).expanduser().absolute())
+    place, colon, name = (agent or "").partition(":")
+    return f"{locate(place)}:{name}" if colon else agent
 
 
 def _versions() -> dict[str, str]:

@@ -6,8 +6,9 @@ or mix with, the attempts of another agent that has the same name.
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from patchjudge.pipeline.base_commits import BaseResolver
 from patchjudge.records.attempt import PIPE, AttemptId, Prediction
@@ -61,7 +62,7 @@ def plan_predictions(
         id = AttemptId(name, prediction.agent, seen[name, prediction.agent])
         source = digest(prediction.attempt)
         plan.attempts.append(Planned(id=id, task=task_keys[name], source=source, imported=True, file=prediction.file))
-        run.add_prediction(plan.attempts[-1], prediction)
+        run.add_prediction(plan.attempts[-1], _with_conversation_read(prediction, by_id[name]))
         if published and prediction.resolved is not None:
             plan.published[id] = prediction.resolved
     if unknown:
@@ -75,21 +76,34 @@ def plan_predictions(
     return plan
 
 
-def plan_attempts(run: Writer, tasks: Sequence[Task], agent: str, settings: Settings) -> Plan:
-    """An attempt is made again only if the agent would be given something else. New tests do not repeat it."""
+def _with_conversation_read(prediction: Prediction, task: Task) -> Prediction:
+    if not prediction.conversation:
+        return prediction
+    from patchjudge.answer_search import with_searches
+
+    return prediction.replace(attempt=with_searches(prediction.attempt, prediction.conversation, task))
+
+
+def plan_attempts(run: Writer, tasks: Sequence[Task], agents: Mapping[str, Settings], settings: Settings) -> Plan:
+    """`agents` has each agent's settings by its name.
+
+    An attempt is made again only if its agent would be given something else. New tests do not repeat it.
+    """
     plan = Plan()
     resolver = BaseResolver(run, settings, required=True)
     for task in tasks:
         key = _add_task(run, task, resolver, sync=True)
-        source = digest(task.problem_statement, task.repo, task.base_commit, task.image, agent_choice(settings))
-        ids = (AttemptId(task.instance_id, agent, number + 1) for number in range(settings.attempts))
-        plan.attempts += [Planned(id=id, task=key, source=source, imported=False) for id in ids]
+        for agent, own in agents.items():
+            source = digest(task.problem_statement, task.repo, task.base_commit, task.image, agent_choice(own))
+            ids = (AttemptId(task.instance_id, agent, number + 1) for number in range(settings.attempts))
+            plan.attempts += [Planned(id=id, task=key, source=source, imported=False) for id in ids]
     return plan
 
 
 def agent_choice(settings: Settings) -> tuple[str | None, ...]:
-    """The settings that say which agent works."""
-    return settings.model, settings.agent_command, settings.agent
+    """The settings that say which agent works. Another spelling of the same one must not repeat paid work."""
+    agent = None if settings.agent == "builtin" else settings.agent
+    return settings.model, settings.agent_command, Path(agent).stem if agent and agent.endswith(".toml") else agent
 
 
 def _add_task(run: Writer, task: Task, resolver: BaseResolver, *, sync: bool) -> str:
@@ -119,7 +133,7 @@ def _check_same_settings(run: Run, launch: Launch, agent: str) -> None:
     advice = "Name this one with --set agent_name=NAME, or use another --out."
     if any(planned.imported and id.agent == agent for id, planned in run.planned.items()):
         raise InputError(f"{run.path} already holds imported attempts by an agent named {agent}. {advice}")
-    changes = [differing_settings(earlier, launch) for earlier in launches_of(run, agent)]
+    changes = [differing_settings(earlier, launch, agent) for earlier in launches_of(run, agent)]
     if changes and all(changes):
         raise InputError(
             f"{run.path} already holds attempts by an agent named {agent}, with another {', '.join(changes[-1])}. "

@@ -16,6 +16,7 @@ from patchjudge.pipeline.sandbox_patch import patch_for_sandbox, task_for_sandbo
 from patchjudge.records.attempt import Attempt, AttemptId, Restoration
 from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.run import Result
+from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
 from patchjudge.sandbox import Environment, Sandbox, environment_for
@@ -60,14 +61,14 @@ class PreparedTask:
                 raise self._environment
             return self._environment
 
-    def workspace(self, id: AttemptId) -> "Workspace":
-        """Where an agent makes the attempt, going on from any steps that are saved."""
+    def workspace(self, id: AttemptId, settings: Settings) -> "Workspace":
+        """Where an agent with these settings makes the attempt, going on from any steps that are saved."""
         from patchjudge.agents import Workspace
 
         return Workspace(
             task_for_sandbox(self._task, self._settings),
             self.environment(),
-            self._settings,
+            settings,
             conversation=self._store.conversation(id),
             checkpoints=self._store.checkpoints(id),
             stop=self._stop.event,

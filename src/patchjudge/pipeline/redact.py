@@ -9,7 +9,7 @@ from patchjudge.records.settings import Settings
 from patchjudge.store import Run
 from patchjudge.util.redact import HIDDEN, Secrets, holds_secret, redact, redact_url
 
-_REFILLED: dict[str, Callable[[str], str]] = {"model_url": redact_url, "judge_url": redact_url}
+_REFILLED: dict[str, Callable[[str], str]] = dict.fromkeys(("model_url", "judge_url", "agents"), redact_url)
 """A model's client fills these in again from its key's variable."""
 _GIVEN_AGAIN: dict[str, Callable[[str], str]] = {"agent_command": redact, "environments": redact, "cluster": redact_url}
 """`resume` needs the user to give these again."""

@@ -71,6 +71,9 @@ class FolderStore(Backlog, ResultStore):
         return self._writer.verifications.find(key) or self._interrupted.get(key)
 
     def save_attempt(self, id: AttemptId, attempt: Attempt) -> None:
+        from patchjudge.answer_search import with_searches
+
+        attempt = with_searches(attempt, self.conversation(id), self._writer.task(id.instance_id))
         self._writer.save_attempt(id, self._secrets.hide_in(attempt))
 
     def save_verification(self, id: AttemptId, key: CacheKey, verification: Verification) -> None:

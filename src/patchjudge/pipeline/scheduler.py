@@ -48,7 +48,7 @@ def schedule(run: Writer, ids: Sequence[AttemptId], context: RunContext, judge: 
     with ExitStack() as stack:
         stack.callback(run.write_predictions)
         stack.callback(judging.close)
-        if context.agent or context.settings.judge_model:
+        if context.agents or context.settings.judge_model:
             disk_full = StoreError(f"The disk that holds {run.path} is full. Make room, then resume.")
             stack.enter_context(run.reserving_space(partial(stop.request, disk_full)))
         tested_groups = stack.enter_context(_start_workers(run, list(unready), store, context))
@@ -60,7 +60,7 @@ def schedule(run: Writer, ids: Sequence[AttemptId], context: RunContext, judge: 
 
 
 def _needs_sandbox(id: AttemptId, store: ResultStore, context: RunContext) -> bool:
-    return (context.agent is not None and store.needs_attempt(id)) or (context.tests and store.needs_tests(id))
+    return (id.agent in context.agents and store.needs_attempt(id)) or (context.tests and store.needs_tests(id))
 
 
 def _start_workers(

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from patchjudge.records.attempt import Attempt, AttemptId
+from patchjudge.records.attempt import Attempt, AttemptId, SearchState
 from patchjudge.records.base import Blob, Record, now
 from patchjudge.records.errors import Failure, Owner
 from patchjudge.records.evidence import Evidence, in_brief, only_nothing_broke, what_ran
@@ -43,7 +43,12 @@ class Launch(Record):
     """The judges and scorers that `rescore --all` asked again."""
     prompts: str = ""
     """The hash of the file that `agent_prompts` names."""
+    agents: dict[str, str] = Field(default_factory=dict)
+    """The names of its agents, in the order of their settings, each with the hash of its data file if it has one."""
     time: datetime = Field(default_factory=now)
+
+    def settings_of(self, agent: str) -> Settings:
+        return dict(zip(self.agents, self.settings.for_each_agent(), strict=False)).get(agent, self.settings)
 
 
 class Planned(Record):
@@ -78,8 +83,16 @@ class Result:
 
     @property
     def resolved(self) -> bool | None:
-        """None when the tests do not say: they gave no outcome, or a wrong fix would pass them too."""
-        return None if only_nothing_broke(self.verification) else self.outcome.resolved
+        """None when the tests do not say: they gave no outcome, or a wrong fix would pass them too.
+
+        An agent that found the real fix has not resolved the task, whatever its patch is worth.
+        """
+        shown = None if only_nothing_broke(self.verification) else self.outcome.resolved
+        return shown and self.answer_search != "found"
+
+    @property
+    def answer_search(self) -> SearchState | None:
+        return self.attempt.answer_search if self.attempt else None
 
     @property
     def patch(self) -> Blob | None:
@@ -102,6 +115,7 @@ class Result:
     def row(self) -> dict[str, Any]:
         """The object that `export` and `judge --json` print."""
         score = self.score or Score.unscored(self.judge, "pending")
+        searches = self.attempt.answer_searches if self.attempt else None
         return {
             **self.id._asdict(),
             "patch": self.attempt.state if self.attempt else "missing",
@@ -118,6 +132,9 @@ class Result:
             else [],
             "what_ran": in_brief(what_ran(self.verification)),
             "resolved": self.resolved,
+            "answer_search": self.answer_search,
+            "answer_searches": [search.model_dump() for search in searches or ()],
+            "agent_version": self.attempt.agent_version if self.attempt else None,
             "scorers": {name: custom.value for name, custom in self.custom.items()},
         }
 

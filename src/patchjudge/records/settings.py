@@ -120,13 +120,39 @@ class ModelJudgeSettings(ModelSettings):
     )
 
 
+class AgentChoice(Record):
+    """One of several agents in a run. What it leaves unset comes from the settings of the same names."""
+
+    agent: str | None = None
+    agent_name: str | None = Field(default=None, min_length=1)
+    model: str | None = None
+    model_url: str | None = None
+    model_api: Api | None = None
+    model_reasoning_effort: Effort | None = None
+    model_input_price: float | None = Field(default=None, ge=0)
+    model_output_price: float | None = Field(default=None, ge=0)
+    model_cached_price: float | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not (self.agent or self.model):
+            raise ValueError("give each an `agent` or a `model`")
+        ModelSettings(**{name: price for name, price in self if name.endswith("_price")})
+        return self
+
+
 class AgentSettings(ModelSettings):
     """Which agent works on the tasks, its limits and its checkpoints."""
 
     model: str | None = Field(default=None, description="Model of the built-in agent, or of an agent program.")
     model_url: str | None = Field(default=None, description="Its base URL, if its name does not tell.")
     agent_command: str | None = Field(default=None, description="A shell command to run as the agent.")
-    agent: str | None = Field(default=None, description="`gold`, `none`, or your own as `module:name`.")
+    agent: str | None = Field(
+        default=None, description="A named agent or its `.toml` file, `gold`, `none`, or `module:name`."
+    )
+    agents: tuple[AgentChoice, ...] = Field(
+        default=(), description="Several agents for the same tasks, each with its `agent`, `model` and so on."
+    )
     agent_name: str | None = Field(default=None, min_length=1, description="The agent's name in records and reports.")
     agent_network: bool = Field(default=False, description="Let the agent's commands reach the network.")
     agent_env: tuple[str, ...] = Field(
@@ -281,3 +307,7 @@ class Settings(
     # The order of the bases sets the order of the fields, which hashes of saved settings depend on.
     # A default must hash as it does once it has been saved and read back: 1800.0, and not 1800.
     model_config = ConfigDict(validate_default=True)
+
+    def for_each_agent(self) -> list[Self]:
+        """The settings of each of `agents`, as if it were the only one. Without `agents`, just these settings."""
+        return [self.replace(agents=(), **each.model_dump(exclude_none=True)) for each in self.agents] or [self]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from patchjudge.records.attempt import AttemptId
+from patchjudge.records.attempt import AttemptId, SearchState
 from patchjudge.records.errors import Owner
 from patchjudge.records.evidence import CAN_SEND_BACK, CUT_SHORT, details, in_total, only_nothing_broke, what_ran
 from patchjudge.records.model import Usage
@@ -82,6 +82,8 @@ class AttemptStats:
     """What a reader should know of its tests and checks, such as tests that were set aside."""
     forfeited: bool
     """The agent left no patch through its own fault, which counts against it with no test or score."""
+    answer_search: SearchState | None
+    agent_version: str | None
     failures: tuple[tuple[Owner, str], ...]
     usage: Usage | None
     agent_seconds: float | None
@@ -105,6 +107,8 @@ class AttemptStats:
             steps=_interned(tuple((step.name, step.state) for step in steps)),
             remarks=tuple(details(filter(_needs_a_note, steps))),
             forfeited=forfeited,
+            answer_search=result.answer_search,
+            agent_version=attempt.agent_version if attempt else None,
             failures=tuple(dict.fromkeys((failure.owner, failure.kind) for failure in result.failures)),
             usage=attempt.usage if attempt else None,
             agent_seconds=attempt.seconds.get("agent") if attempt else None,

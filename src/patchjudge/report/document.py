@@ -19,6 +19,7 @@ from patchjudge.report.agent_stats import (
     dimension,
 )
 from patchjudge.report.answer import Report
+from patchjudge.report.answer_searches import search_counts
 from patchjudge.report.comparison import Comparison
 from patchjudge.report.statistics import CONFIDENCE, Estimate, SampleMean
 
@@ -48,6 +49,7 @@ def _agent(stats: AgentStats) -> dict[str, Any]:
         "runs": stats.runs,
         "tasks": len(stats.tasks),
         **asdict(stats.counts),
+        "answer_search": search_counts(stats),
         **{measure.name: measured(measure) for measure in (*HEADLINES, MERGE_OR_MINOR, P_RESOLVED, *SPENDING)},
         "total_cost": stats[COST].total if stats[COST].complete else None,
         "dimensions": {name: measured(dimension(name)) for name in DIMENSIONS},

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from patchjudge.features import RULES
 from patchjudge.records.errors import InputError
 from patchjudge.records.text import Table, inert
+from patchjudge.records.verification import Outcome
 from patchjudge.report import formatting
 from patchjudge.report.agent_stats import (
     HEADLINES,
@@ -120,7 +121,8 @@ def _score_histogram(attempts: Sequence[AttemptStats]) -> Histogram:
     values = defaultdict(list)
     for attempt in attempts:
         if attempt.score.value is not None:
-            values[attempt.resolved].append(attempt.score.value)
+            passed = Outcome(attempt.tests).resolved if attempt.answer_search == "found" else attempt.resolved
+            values[passed].append(attempt.score.value)
     caption = f"{sum(map(len, values.values())):,} of {len(attempts):,} scored. Failed tests cap a score below 50."
     groups = {group: values[resolved] for resolved, group in _OUTCOMES.items()}
     return Histogram.of("MergeScore by test outcome", Axis("MergeScore", 0, 100), groups, caption)

@@ -62,6 +62,7 @@ class PageData:
                 *(task, agent, attempt.id.attempt, runs[str(attempt.run.path)]),
                 *(attempt.patch, attempt.tests, attempt.score.value, attempt.score.verdict or UNSCORED),
                 [rules.setdefault(rule, len(rules)) for rule in attempt.score.rules],
+                attempt.answer_search,
             ]
             for task, at_task in enumerate(self._tasks.values())
             for agent, attempt in at_task

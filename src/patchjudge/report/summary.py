@@ -11,6 +11,7 @@ from patchjudge.records.errors import InputError, Owner
 from patchjudge.records.score import Verdict
 from patchjudge.records.verification import Outcome
 from patchjudge.report.agent_stats import MERGE_SCORE, MERGEABLE, RESOLVED, AgentStats, AttemptStats, Rubric, ScoreStats
+from patchjudge.report.answer_searches import found_notes, searched_notes
 from patchjudge.report.formatting import plural
 from patchjudge.report.in_progress import InProgress, in_progress, progress_notes
 from patchjudge.store import Run
@@ -118,7 +119,8 @@ def heading(summary: Summary) -> str:
 
 
 def missing_evidence_notes(attempts: Sequence[AttemptStats]) -> Iterator[str]:
-    """Sentences to read before any rate: how many verdicts lack evidence, and what is lacking."""
+    """Sentences to read before any rate: who got the answer, how many verdicts lack evidence, and what is lacking."""
+    yield from found_notes(attempts)
     if unverified := [attempt for attempt in attempts if attempt.unverified]:
         verb = "is" if len(unverified) == 1 else "are"
         reasons = _describe_missing_evidence(unverified)
@@ -220,6 +222,10 @@ def _notes(agents: Sequence[AgentStats]) -> Iterator[str]:
         yield f"{plural(untested, 'attempt')} had no test outcome, so correctness there is the judge's estimate."
     if overridden := sum(attempt.score.overridden for attempt in attempts):
         yield f"A person overrode {plural(overridden, 'score')}."
+    for stats in agents:
+        if len(versions := sorted({each.agent_version for each in stats.attempts if each.agent_version})) > 1:
+            yield f"The attempts of {stats.name} were made by different versions: {'; '.join(versions)}."
+    yield from searched_notes(attempts)
     yield from _test_notes(attempts)
 
 

@@ -16,6 +16,7 @@ from patchjudge.report.agent_stats import (
     Measure,
     dimension,
 )
+from patchjudge.report.answer_searches import search_tables
 from patchjudge.report.statistics import Estimate
 from patchjudge.report.summary import Summary
 
@@ -36,6 +37,7 @@ def tables(summary: Summary) -> Iterator[Table]:
     yield _states(agents, "Tests", lambda counts: counts.tests)
     ran = Counts.of(summary.attempts).what_ran
     yield _states(agents, "Verdicts", lambda counts: counts.verdicts, ran)
+    yield from search_tables(agents)
     yield from _failures(agents)
 
 

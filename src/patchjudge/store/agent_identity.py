@@ -28,9 +28,14 @@ def launches_of(run: Run, agent: str) -> list[Launch]:
     return [launch for number, launch in enumerate(run.launches) if number in numbers and launch.command != "eval"]
 
 
-def differing_settings(one: Launch, other: Launch) -> list[str]:
-    """The settings by which two launches have different agents."""
-    differs = {name: getattr(one.settings, name) != getattr(other.settings, name) for name in _AGENT_SETTINGS}
+def differing_settings(one: Launch, other: Launch, agent: str) -> list[str]:
+    """The settings by which two launches have different agents under this name."""
+    first, second = one.settings_of(agent), other.settings_of(agent)
+    differs = {name: getattr(first, name) != getattr(second, name) for name in _AGENT_SETTINGS}
+    # The built-in agent may be named or left unsaid, and a data file is known by its contents and not by its path.
+    differs["agent"] &= {first.agent, second.agent} != {None, "builtin"}
+    if one.agents.get(agent) and other.agents.get(agent):
+        differs |= {"agent": False, "data file": one.agents[agent] != other.agents[agent]}
     if one.prompts and other.prompts:
         differs["agent_prompts"] = one.prompts != other.prompts
     return [name for name in differs if differs[name]]
@@ -50,7 +55,7 @@ def ambiguous_names(runs: Sequence[Run]) -> set[str]:
         for one, other in combinations(given, 2):
             launches = [*launches_of(one, agent)[-1:], *launches_of(other, agent)[-1:]]
             if len(launches) == 2:
-                differ = bool(differing_settings(*launches))
+                differ = bool(differing_settings(launches[0], launches[1], agent))
             else:
                 differ = not given[one].isdisjoint(given[other])
             if differ:

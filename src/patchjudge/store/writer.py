@@ -83,7 +83,8 @@ class Writer(Run):
             conversation.path.unlink(missing_ok=True)
             for message in prediction.conversation:
                 conversation.add(message, sync=False)
-        if not saved:
+        # The conversation is not part of `source`, so what was read from it may differ from the saved record.
+        if not saved or (prediction.conversation and self.attempts.read(result_id) != attempt):
             key = _attempt_key(attempt, ResultState.DONE)
             self.attempts.add(result_id, attempt, cache_key=key, launch_number=len(self.launches), sync=False)
 

@@ -17,6 +17,7 @@ import aiohttp
 from aiohttp import web
 
 from patchjudge import llm
+from patchjudge.agents.builtin import RunLimits
 from patchjudge.agents.gateway.apis import CHAT, field
 from patchjudge.agents.gateway.faults import Faults, as_ending, fault_of
 from patchjudge.agents.gateway.ledger import Answer, Ledger
@@ -27,7 +28,6 @@ from patchjudge.llm.faults import Fault, Kind
 from patchjudge.records.settings import Settings
 from patchjudge.sandbox.ports import MOST_CONNECTIONS
 from patchjudge.sandbox.protocol import Port
-from patchjudge.util.limits import Spent
 
 MOST_BYTES = 32 << 20
 """Of one request, or of one reply."""
@@ -71,11 +71,11 @@ class Access:
 
 
 class Gateway:
-    """A run's way to its model for agent programs. `earlier` is what the run's earlier commands spent."""
+    """A run's way to its model for agent programs."""
 
-    def __init__(self, model: str, settings: Settings, earlier: Spent) -> None:
+    def __init__(self, model: str, settings: Settings, limits: RunLimits) -> None:
         self._model, self._settings = model, settings
-        self._upstream = Upstream(model, settings, earlier)
+        self._upstream = Upstream(model, settings, limits)
 
     def check(self) -> None:
         """Raise Halted if the model's server is out of reach or refuses the key. This costs nothing."""

@@ -7,14 +7,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from urllib.parse import urlencode
 
-from patchjudge import llm
 from patchjudge.agents.builtin import RunLimits
 from patchjudge.agents.gateway.policy import Call
 from patchjudge.llm.endpoint import resolve
 from patchjudge.llm.usage import Meter, Prices
 from patchjudge.records.errors import InputError
 from patchjudge.records.settings import Settings
-from patchjudge.util.limits import Spent
 from patchjudge.util.redact import HIDDEN, SHORTEST_KEY, redact
 
 _SENT_HEADERS = re.compile(
@@ -30,15 +28,13 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 class Upstream:
-    """Where calls go, and what the run may still spend. `earlier` is what its earlier commands spent."""
+    """Where calls go, and what the run may still spend."""
 
-    def __init__(self, model: str, settings: Settings, earlier: Spent) -> None:
+    def __init__(self, model: str, settings: Settings, limits: RunLimits) -> None:
         self.endpoint = resolve(model, settings.model_url)
         self.meter = Meter(self.endpoint, Prices.of(settings))
-        paid = self.meter.priced(earlier.usage)
-        limits = (settings.run_max_cost, settings.run_max_tokens)
-        self.budget = llm.Budget(*limits, paid, name="run_max_cost or run_max_tokens")
-        self.limits = RunLimits(settings, earlier)
+        self.limits, self.budget = limits, limits.budget
+        self.budget.spent = self.meter.priced(self.budget.spent)
         self.last_answer = 0.0
         """When a call last succeeded, on the monotonic clock. Once one has, the settings are known to be right."""
         host = self.endpoint.parts.hostname or ""

@@ -1,22 +1,33 @@
 """The commands that make or continue a run: `run`, `eval`, `resume` and `rescore`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from patchjudge.cli import options
 from patchjudge.cli.commands import strengthen
 
+if TYPE_CHECKING:
+    from patchjudge.records.settings import Settings
+
+_AGENT_HELP = (
+    "With --model: codex, claude-code, gemini-cli, opencode, mini-swe-agent, builtin or a .toml file. "
+    "Without: gold, none or module:name. Repeatable."
+)
+
 
 def run_command(
     tasks: options.Tasks,
-    model: Annotated[str | None, Option(metavar="NAME", help="Run the built-in agent on this model.")] = None,
-    model_url: options.ModelUrl = None,
-    agent_command: options.AgentCommand = None,
-    agent: Annotated[
-        str | None, Option(metavar="NAME", help="A control, gold or none, or your own agent as module:name.")
+    models: Annotated[
+        list[str] | None,
+        Option("--model", metavar="NAME", help="The model; alone, for the built-in agent. Repeatable."),
     ] = None,
+    model_urls: Annotated[
+        list[str] | None, Option("--model-url", metavar="URL", help="Its base URL, if its name does not tell.")
+    ] = None,
+    agent_command: options.AgentCommand = None,
+    agents: Annotated[list[str] | None, Option("--agent", metavar="NAME", help=_AGENT_HELP)] = None,
     agent_network: Annotated[bool, Option("--agent-network", help="Let the agent reach the network.")] = False,
     agent_env: Annotated[
         list[str] | None, Option(metavar="NAME", help="Pass this variable to the agent. Repeatable.")
@@ -44,16 +55,13 @@ def run_command(
     cluster: options.Cluster = None,
     assignments: options.Set = None,
 ) -> None:
-    """Run an agent on tasks, then test and score its patches."""
+    """Run agents on tasks, then test and score their patches."""
     from patchjudge import pipeline
     from patchjudge.cli import progress
 
     settings = options.resolve_settings(
         assignments,
-        model=model,
-        model_url=model_url,
         agent_command=agent_command,
-        agent=agent,
         agent_network=agent_network or None,
         agent_env=agent_env,
         attempts=attempts,
@@ -72,8 +80,25 @@ def run_command(
         scorers=scorers,
         cluster=cluster,
     )
+    settings = _with_agents(settings, agents or [], models or [], model_urls or [], has_command=bool(agent_command))
     chosen = options.resolve_tasks(tasks, split, extra_tests, ids, pattern, span, tests=settings.tests)
     progress.finish(progress.watch(lambda watcher: pipeline.run(chosen, settings, out=out, watcher=watcher)))
+
+
+def _with_agents(
+    settings: "Settings", agents: list[str], models: list[str], urls: list[str], *, has_command: bool
+) -> "Settings":
+    """Agents on the command line take the place of the `agents` setting."""
+    from patchjudge.agents.choice import pair
+
+    if len(urls) == 1:
+        settings, urls = settings.replace(model_url=urls[0]), []
+    if len(agents) > 1 or len(models) > 1 or urls:
+        agents = agents or ([settings.agent] if settings.agent else [])
+        models = models or ([settings.model] if settings.model else [])
+        return settings.replace(agent=None, model=None, agents=pair(agents, models, urls))
+    given = {name: values[0] for name, values in (("agent", agents), ("model", models)) if values}
+    return settings.replace(**given, agents=()) if given or has_command else settings
 
 
 def eval_command(

@@ -53,13 +53,14 @@ def write(run: Run, results: Iterable[Result], destination: Path | None) -> list
     root = destination or run.path / "exports" / "swebench"
     agents, tasks, name = FileNames(), FileNames(), FileNames(longest=60)[run.path.resolve().name]
     reports: defaultdict[tuple[str, str], _RunReport] = defaultdict(_RunReport)
-    untested = 0
+    untested = got_the_answer = 0
     for result in results:
         # The harness knows one attempt per task, so each further one is a run of its own.
         run_id = name if result.id.attempt == 1 else f"{name}-attempt{result.id.attempt}"
         agent = agents[result.id.agent]
         reports[agent, run_id].add(result)
         untested += _groups(result) == ["submitted"]
+        got_the_answer += result.answer_search == "found" and bool(_resolved(result))
         _write_logs(result, root / "logs" / "run_evaluation" / run_id / agent / tasks[result.id.instance_id])
     planned = {id.instance_id for id in run.plan}
     for (agent, run_id), report in reports.items():
@@ -68,6 +69,8 @@ def write(run: Run, results: Iterable[Result], destination: Path | None) -> list
             write_lines([report.content(planned)], None)
     why = "were never tested, or have no test that shows a fix"
     notes = [f"{untested} patches {why}, and are listed as incomplete."] if untested else []
+    if got_the_answer:
+        notes.append(f"{got_the_answer} of those that are resolved by the harness's rule got the answer. See `rows`.")
     return [f"Wrote the harness's reports and logs to {root}.", *notes]
 
 

@@ -35,6 +35,8 @@ _COLUMNS = (
     "cost",
     "resolved",
     "what_ran",
+    "answer_search",
+    "agent_version",
 )
 _STARTS_A_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 

@@ -31,7 +31,7 @@ def cluster_workers(
 ) -> Iterator[Iterable[list[AttemptId]]]:
     """Submit the attempts as jobs. A job goes to a worker that has its task's image, if one is free."""
     run_id = f"patchjudge-{uuid.uuid4().hex}"
-    has_agent = context.agent is not None
+    has_agent = bool(context.agents)
     config = _pickled(worker.WorkerConfig(run_id, run.settings, context.scorers, context.tests, has_agent))
     jobs = [
         groups[start : start + _GROUPS_PER_JOB]

@@ -86,7 +86,7 @@ class StoreServer:
         self._stop = context.stop
         self._callers_by_job: dict[int, list[str]] = {}
         self._limits = Limits.of_run(context.settings)
-        self._spent = Spent.on(chain.from_iterable(map(run.conversation, run.plan)) if context.agent else ())
+        self._spent = Spent.on(chain.from_iterable(map(run.conversation, run.plan)) if context.agents else ())
 
     @contextmanager
     def serving(self, client: Client, queue: str) -> Iterator[None]:

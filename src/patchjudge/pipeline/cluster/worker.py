@@ -62,7 +62,7 @@ def forget_run(run_id: str, dask_worker: Worker) -> None:
 
 
 class _ActiveRuns:
-    """The runs that one worker takes part in. A run's jobs share one context, and so one agent and one stop signal."""
+    """The runs that one worker takes part in. A run's jobs share one context, and so its agents and its stop signal."""
 
     def __init__(self) -> None:
         self.contexts: dict[str, RunContext] = {}
@@ -78,6 +78,6 @@ class _ActiveRuns:
             if config.run_id not in self.contexts:
                 sandbox.sweep()
                 stop = StopSignal()
-                agent = agents.from_settings(config.settings, stop=stop.event) if config.has_agent else None
-                self.contexts[config.run_id] = RunContext(config.settings, config.scorers, config.tests, agent, stop)
+                chosen = agents.choose_agents(config.settings, stop=stop.event) if config.has_agent else {}
+                self.contexts[config.run_id] = RunContext(config.settings, config.scorers, config.tests, chosen, stop)
             return self.contexts[config.run_id]

@@ -98,7 +98,8 @@ def resume(folder: str | Path, *, progress: Progress | None = None, **changes: A
 def _work(
     run: Writer, request: Request, planned: list[Planned], settings: Settings, progress: Progress | None
 ) -> Outcome:
-    context = RunContext(settings.replace(agent=None, agent_command=None, checks="none", tests=False), {}, tests=False)
+    plain = settings.replace(agent=None, agents=(), agent_command=None, checks="none", tests=False)
+    context = RunContext(plain, {}, tests=False)
     tasks = {each.id.instance_id: run.task_at(each.task) for each in planned}
     _refuse_to_overwrite(run, request.out)
     loop, ruler = _models(run, context, tasks.values())
@@ -162,7 +163,7 @@ def _rounds(instance_id: str, request: Request, settings: Settings) -> Iterator[
 def _plan(run: Writer, tasks: Sequence[Task], request: Request, settings: Settings) -> Iterator[Planned]:
     """A round is held again only if its model would be given something else."""
     plain = settings.replace(attempts=1, agent=None, agent_command=None)
-    for task, first in zip(tasks, plan_attempts(run, tasks, BLIND, plain).attempts, strict=True):
+    for task, first in zip(tasks, plan_attempts(run, tasks, {BLIND: plain}, plain).attempts, strict=True):
         for each in _rounds(task.instance_id, request, settings):
             shown = (task.reference, task.test_patch, *each.patches)
             source = digest(first.source, [patch and patch.sha256 for patch in shown])

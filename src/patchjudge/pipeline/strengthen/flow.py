@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from patchjudge import llm
+from patchjudge.agents import ChosenAgent
 from patchjudge.agents.builtin import BuiltinAgent
 from patchjudge.code.written_tests import WrittenTests
 from patchjudge.diff import parse
@@ -70,7 +71,7 @@ class Strengthener:
             raise
         except (PatchJudgeError, TimeoutError) as error:
             if isinstance(error, Halted):
-                self.context.stop.request_no_more_agents()
+                self.context.stop.halt(self.loop.name)
             finished = not Failure.of(error).retryable
             problems.append(str(error))
         row = Strengthened(
@@ -92,8 +93,9 @@ class Strengthener:
     ) -> Attempt:
         if self.store.needs_attempt(round.id):
             writer = briefing.writer(self.loop, path, [patch.read() for patch in round.patches], earlier)
+            context = replace(self.context, agents={round.id.agent: ChosenAgent(writer, self.context.settings)})
             with ExitStack() as sandboxes:
-                run_agent_and_capture(round.id, prepared, self.store, replace(self.context, agent=writer), sandboxes)
+                run_agent_and_capture(round.id, prepared, self.store, context, sandboxes)
         attempt = self.store.result(round.id).attempt
         if attempt is None:
             raise Halted("The work was stopped before this task's turn.")

@@ -84,9 +84,18 @@ function conversationView({ attempt, conversation }) {
     h(`div.message.${role}`, h("b", role), content && h("pre", content), calls.map(([name, given]) => h("pre", `${name} ${given}`)));
   return section(
     "Conversation", conversation.length ? `${conversation.length} messages` : "none saved", Boolean(attempt?.failure),
-    attempt && definitionList({ Ended: withSpaces(attempt.exit_reason), Notes: attempt.notes.join(" "), Failure: failureText(attempt.failure), Usage: usageText(attempt.usage), Time: seconds(attempt.seconds) }),
+    attempt && definitionList({ Program: attempt.agent_version, Ended: withSpaces(attempt.exit_reason), Notes: attempt.notes.join(" "), Failure: failureText(attempt.failure), Usage: usageText(attempt.usage), Time: seconds(attempt.seconds) }),
     conversation.map(message),
   );
+}
+
+function searchesView(row, attempt) {
+  const searches = attempt?.answer_searches ?? [];
+  const entry = ({ kind, step, command, found }) =>
+    h("div", pill(found ? "found" : "searched"), ` Step ${step}, ${withSpaces(kind)}`, h("pre", command));
+  const got = searches.some((search) => search.found);
+  const effect = got ? "The attempt does not count as resolved. Its patch is scored like any other." : "There is no sign that it found the fix.";
+  return searches.length > 0 && section("Search for the answer", row.search, true, h("p.caption", effect), searches.map(entry));
 }
 
 function historyView(history) {
@@ -115,6 +124,7 @@ function attemptView(row, details) {
   return h(
     "div.stack",
     h("div.cards.summary", scoreCards(row, details)),
+    searchesView(row, attempt),
     score?.explanation && section(score.author ? "Reason for the override" : "The judge's reasoning", "", true, h("pre", score.explanation)),
     section("Issue", "", true, h("pre.issue", { tabindex: 0 }, task.issue)),
     h("div.cards.patches", patchView("Patch", patch, score?.findings ?? [], absent), task.reference && patchView("Reference", task.reference, [])),

@@ -3,8 +3,9 @@
 const byId = (id) => document.getElementById(id);
 const INDEX = JSON.parse(byId("index").textContent);
 const RULE_REASONS = new Map(Object.entries(JSON.parse(byId("rule-reasons").textContent)));
-const ROWS = INDEX.rows.map(([task, agent, attempt, run, patch, tests, score, verdict, rules], number) => ({
+const ROWS = INDEX.rows.map(([task, agent, attempt, run, patch, tests, score, verdict, rules, search], number) => ({
   number, attempt, run, patch, tests, score, verdict,
+  search: { searched: "searched for the answer", found: "got the answer" }[search],
   task: INDEX.tasks[task],
   agent: INDEX.agents[agent],
   rules: rules.map((rule) => INDEX.rules[rule]),
@@ -14,8 +15,8 @@ const COLOURS = {
   green: ["merge", "ahead", "probably ahead", "done"],
   blue: ["passed"],
   violet: ["unverified"],
-  amber: ["minor", "timeout", "out_of_time"],
-  red: ["rework", "failed", "tampered", "not_applied", "behind", "probably behind", "blocker", "major"],
+  amber: ["minor", "timeout", "out_of_time", "searched"],
+  red: ["rework", "failed", "tampered", "not_applied", "behind", "probably behind", "blocker", "major", "found"],
 };
 const colourOf = (state) => Object.keys(COLOURS).find((colour) => COLOURS[colour].includes(state)) ?? "grey";
 const withSpaces = (name) => name.replaceAll("_", " ");

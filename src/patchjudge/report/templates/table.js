@@ -27,7 +27,7 @@ function filteredRows(view) {
     if (view.has(name)) rows = rows.filter((row) => matches(row, view.get(name)));
   }
   for (const word of (view.get("q") ?? "").toLowerCase().match(/\S+/g) ?? []) {
-    rows = rows.filter((row) => [row.task, row.agent, row.patch, ...row.rules].join(" ").toLowerCase().includes(word));
+    rows = rows.filter((row) => [row.task, row.agent, row.patch, row.search, ...row.rules].join(" ").toLowerCase().includes(word));
   }
   const sort = view.get("sort") ?? "";
   const column = Object.keys(COLUMNS).find((name) => sort.endsWith(name));
@@ -37,7 +37,7 @@ function filteredRows(view) {
 
 function rowView(row) {
   const href = linkTo(attemptKeys(row));
-  const remarks = [...(row.patch === "captured" ? [] : [`${row.patch} patch`]), ...row.rules].join(", ");
+  const remarks = [...(row.search ? [row.search] : []), ...(row.patch === "captured" ? [] : [`${row.patch} patch`]), ...row.rules].join(", ");
   return h(
     "tr", { click: (event) => event.target.closest("a") || location.assign(href) },
     h("td", h("a", { href, id: `row-${row.number}` }, row.task)),
