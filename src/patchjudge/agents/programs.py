@@ -119,7 +119,7 @@ class CommandAgent(Agent):
 
 def refuse_unenforced_limits(settings: AgentSettings, before: AgentSettings | None = None) -> None:
     """Raise InputError if a program with no gateway is given a limit on calls that it did not have `before`."""
-    if not settings.agent_command or settings.model:
+    if settings.model:
         return
     before = before or AgentSettings()
     if limits := [name for name in _GATEWAY_LIMITS if getattr(settings, name) not in (None, getattr(before, name))]:

@@ -19,7 +19,7 @@ MAX_STREAM_BYTES = 128 << 20
 POLL_SECONDS = 0.1
 
 _HEADERS = {"Content-Type": "application/json", "User-Agent": "patchjudge"}
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 class ReplyTooLong(Exception):
@@ -34,17 +34,22 @@ class Response:
     """Without secrets."""
 
 
+def secrets_sent(endpoint: Endpoint, headers: Mapping[str, str]) -> tuple[str, ...]:
+    """The endpoint's own, and those in the user's `headers`."""
+    in_headers = (value.split()[-1] for name, value in headers.items() if holds_secret(name, value.strip()))
+    return (*endpoint.secrets, *in_headers)
+
+
 class Transport:
     """Sends requests to one endpoint, with its key and the user's `headers`."""
 
     def __init__(self, endpoint: Endpoint, headers: Mapping[str, str]) -> None:
         self._endpoint = endpoint
         self._headers = headers
-        in_headers = (value.split()[-1] for name, value in headers.items() if holds_secret(name, value.strip()))
-        self._secrets = (*endpoint.secrets, *in_headers)
+        self._secrets = secrets_sent(endpoint, headers)
         # No redirect handler, so a key cannot be led to another host. Every status comes back as a response.
         self._opener = urllib.request.OpenerDirector()
-        if endpoint.parts.hostname not in _THIS_MACHINE:
+        if endpoint.parts.hostname not in THIS_MACHINE:
             self._opener.add_handler(urllib.request.ProxyHandler())
         self._opener.add_handler(urllib.request.HTTPHandler())
         context = ssl.create_default_context() if endpoint.parts.scheme == "https" else None

@@ -40,6 +40,10 @@ def launch(
     """`plan` is what the command adds to the run. `afresh` names the judges and scorers that score everything again."""
     if run.is_strengthening:
         raise InputError(f"{run.path} holds the work of `strengthen`, and no patches to judge. Use another folder.")
+    if command in ("run", "resume") and context.settings.agent_command:
+        from patchjudge.agents.programs import refuse_unenforced_limits
+
+        refuse_unenforced_limits(context.settings, before=run.settings if command == "resume" else None)
     plan = plan or Plan()
     judge = open_judge(run, context)
     waiting = Backlog(run).waiting() if run.launches else {}

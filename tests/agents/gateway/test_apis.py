@@ -234,8 +234,10 @@ def test_other_paths_models_and_the_servers_own_tools_are_refused(rig, program):
 def test_the_settings_allow_more(rig, program):
     calls = [("/v1/embeddings", {}), (CHAT, {"model": "small-1", "tools": [{"type": "web_search_preview"}]})]
     allowed = {"gateway_paths": ["/v1/embeddings"], "gateway_models": ["small-*"], "gateway_tools": ["web_search*"]}
-    with ModelServer([say("Hello.")]) as server:
-        attempt = rig.ask(server, agent_command=program(code=sending(calls)), **allowed)
+    headers = {"X-Proxy-Token": "for-the-proxy-only-789"}
+    with ModelServer(lambda request: say(request.headers["X-Proxy-Token"])) as server:
+        attempt = rig.ask(server, agent_command=program(code=sending(calls)), model_headers=headers, **allowed)
+    assert rig.conversation[-1].content == "***" and "proxy-only" not in repr(answers(rig))
     assert [(each.path, each.body.get("model")) for each in server.requests] == [(calls[0][0], None), (CHAT, "small-1")]
     assert (attempt.usage.calls, attempt.notes) == (1, ())
 

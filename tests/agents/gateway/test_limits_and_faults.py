@@ -3,7 +3,7 @@
 import pytest
 
 from patchjudge import pipeline
-from patchjudge.records.errors import Owner
+from patchjudge.records.errors import InputError, Owner
 from support.model_server import ModelServer, Response, bash, drop, error, overflow, rate_limit, say
 from support.sandboxes import settings_for, task_for
 
@@ -105,3 +105,9 @@ def test_a_program_that_is_missing_or_refused_its_own_key_is_left_for_resume(tmp
     assert exits(done) == ["halted", None]
     script.write_text(FIX)
     assert exits(pipeline.resume(done.path)) == ["finished"] * 2
+
+
+def test_limits_that_nothing_could_enforce_are_refused(tmp_path):
+    with pytest.raises(InputError, match="max_steps and max_cost cannot be enforced"):
+        run(tmp_path, agent_command="true", max_steps=3, max_cost=0.01)
+    assert not (tmp_path / "run").exists()

@@ -56,7 +56,6 @@ class Answer:
     is_stream: bool
     fault: Fault | None = None
     """Why it broke off."""
-    has_last_event: bool = False
 
 
 class Ledger:

@@ -25,12 +25,12 @@ from patchjudge.agents.gateway.policy import Call, Policy, Refused
 from patchjudge.agents.gateway.upstream import Upstream
 from patchjudge.agents.session import Session
 from patchjudge.llm.faults import Fault, Kind
+from patchjudge.llm.transport import MAX_STREAM_BYTES
 from patchjudge.records.settings import Settings
 from patchjudge.sandbox.ports import MOST_CONNECTIONS
 from patchjudge.sandbox.protocol import Port
 
-MOST_BYTES = 32 << 20
-"""Of one request, or of one reply."""
+MAX_REQUEST_BYTES = 32 << 20
 
 _LAST_CALLS_SECONDS = 10
 """How long the calls that a program leaves in flight may take. They are paid for, so they belong in the record."""
@@ -120,7 +120,7 @@ class _Server:
             self._session.end(as_ending(error))
 
     async def _serve(self, port: Port) -> None:
-        application = web.Application(client_max_size=MOST_BYTES)
+        application = web.Application(client_max_size=MAX_REQUEST_BYTES)
         application.router.add_route("*", "/{path:.*}", self._handle)
         runner = web.AppRunner(application, access_log=None, logger=_quiet, shutdown_timeout=_POLL_SECONDS)
         await runner.setup()
@@ -285,8 +285,7 @@ class _Server:
             data = self._upstream.without_key(bytes(pending[:end]))
             del pending[:end]
             _extend(answer.received, data)
-            if _LAST_EVENT.search(data):
-                answer.has_last_event = is_over = True
+            is_over = is_over or bool(_LAST_EVENT.search(data))
             data = _USAGE_EVENT.sub(b"", data) if b'"usage"' in data and _lacks_usage(call) else data
             answer.sent += data
             with suppress(ConnectionError):
@@ -326,8 +325,8 @@ def _lacks_usage(call: Call) -> bool:
 
 def _extend(data: bytearray, more: bytes) -> None:
     data += more
-    if len(data) > MOST_BYTES:
-        raise ValueError(f"the reply is over the limit of {MOST_BYTES >> 20} MiB")
+    if len(data) > MAX_STREAM_BYTES:
+        raise ValueError(f"the reply is over the limit of {MAX_STREAM_BYTES >> 20} MiB")
 
 
 def _lower_case(headers: Mapping[str, str]) -> dict[str, str]:

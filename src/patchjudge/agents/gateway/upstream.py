@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from patchjudge.agents.builtin import RunLimits
 from patchjudge.agents.gateway.policy import Call
 from patchjudge.llm.endpoint import resolve
+from patchjudge.llm.transport import THIS_MACHINE, secrets_sent
 from patchjudge.llm.usage import Meter, Prices
 from patchjudge.records.errors import InputError
 from patchjudge.records.settings import Settings
@@ -24,7 +25,6 @@ _SENT_HEADERS = re.compile(
 """Any other could pick an account, or tell a proxy where to send the key."""
 _GEMINI_VERSION = re.compile(r"/v1(?:alpha|beta)?(?=/models/)")
 _SENT_PARAMETERS = ("alt", "beta")
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 class Upstream:
@@ -38,9 +38,10 @@ class Upstream:
         self.last_answer = 0.0
         """When a call last succeeded, on the monotonic clock. Once one has, the settings are known to be right."""
         host = self.endpoint.parts.hostname or ""
-        is_direct = host in _THIS_MACHINE or urllib.request.proxy_bypass(host)
+        is_direct = host in THIS_MACHINE or urllib.request.proxy_bypass(host)
         self.proxy = None if is_direct else urllib.request.getproxies().get(self.endpoint.parts.scheme)
-        self._keys = [key for key in self.endpoint.secrets if len(key) >= SHORTEST_KEY]
+        self._headers = settings.model_headers
+        self._keys = [key for key in secrets_sent(self.endpoint, self._headers) if len(key) >= SHORTEST_KEY]
         for name in (*settings.agent_env, *settings.pass_env):
             if any(key in os.environ.get(name, "") for key in self._keys):
                 raise InputError(
@@ -62,7 +63,8 @@ class Upstream:
 
     def headers(self, call: Call, given: Mapping[str, str]) -> dict[str, str]:
         sent = {name: value for name, value in given.items() if _SENT_HEADERS.fullmatch(name)}
-        return sent | {"Content-Type": "application/json"} | self.endpoint.credentials(call.form)
+        every = sent | {"Content-Type": "application/json"} | self.endpoint.credentials(call.form) | self._headers
+        return {name.lower(): value for name, value in every.items()}
 
     def without_key(self, data: bytes) -> bytes:
         """A model's own words keep what merely looks like a key: it may be code that it wrote."""
