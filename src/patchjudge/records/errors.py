@@ -50,6 +50,13 @@ class LimitExceeded(SandboxError):
     kind = "limit_exceeded"
 
 
+class DependencyError(PatchJudgeError):
+    """What a patch declares cannot be installed, though what its base declares can."""
+
+    owner = Owner.AGENT
+    kind = "dependency_unavailable"
+
+
 class StoreError(PatchJudgeError):
     """The run folder could not be written or read."""
 

@@ -70,6 +70,13 @@ class Environment(Protocol):
         """An environment that starts from the files that `prepare` leaves. None if this kind cannot save them."""
         return None
 
+    def with_dependencies_of(self, patch: bytes) -> "Environment | None":
+        """The same files, with the packages that a patch declares. None if this one installs no packages.
+
+        Raises DependencyError if they cannot be had, and TaskError if getting them is not safe.
+        """
+        return None
+
     def alternatives(self) -> Iterator["Environment"]:
         """Other ways to build it, best first, for when the controls fail in this one."""
         return iter(())

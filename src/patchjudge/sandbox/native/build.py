@@ -65,19 +65,28 @@ class PythonEnvironment(Record):
 class PythonBuilder:
     """Builds a `PythonEnvironment` in `folder`, whose `tree` holds the base commit.
 
-    The repository's own code runs with no network.
+    The repository's own code runs with no network. If the tree holds a patch, `base` is the environment without it.
+    Its versions are then kept where they can be, and all that the patch asks for must be there, as wheels.
     """
 
     def __init__(
-        self, task: Task, settings: EnvironmentSettings, override: EnvironmentOverride, day: date, folder: Path
+        self,
+        task: Task,
+        settings: EnvironmentSettings,
+        override: EnvironmentOverride,
+        day: date,
+        folder: Path,
+        base: PythonEnvironment | None = None,
     ) -> None:
-        self._task, self._override, self._folder = task, override, folder
+        self._task, self._override, self._folder, self._base = task, override, folder, base
         self._project = Project.around(folder / "tree", task.folder)
         self._command = _commands(task)
         self._python = python_for(self._project, day, override, self._command)
         day = day if override.as_of else max(day, released(self._python.minor) + WHEELS_APPEAR)
         store = cache_root(settings) / "python"
         self._resolver = Resolver(store, self._python, day, settings.build_timeout, requirements(override.packages))
+        if base:
+            self._resolver = replace(self._resolver, may_build=list(map(name_of, requirements(base.pins))))
         self._site = folder / "venv" / self._python.site
 
     def build(self) -> PythonEnvironment:
@@ -100,17 +109,25 @@ class PythonBuilder:
         test_patch = self._task.test_patch.text() if self._task.test_patch else ""
         tests = re.findall(r"^--- a/(\S+\.py)\s", test_patch, re.MULTILINE)
         test_code = "\n".join([test_patch, *(self._project.text(self._project.root / test) for test in tests)])
-        resolver = replace(self._resolver, project=name, preferred=self._project.locked)
+        resolver = replace(self._resolver, project=name, preferred=self._project.locked or self._base_pins)
         # A script or a Makefile may call pytest without the command naming it.
         command = f"{self._command}\npytest" if self._task.test_command else self._command
-        package_set = resolver.install(
-            self._with_local_dependencies(find_dependencies(self._project, declared, command, test_code))
-        )
+        wanted = self._with_local_dependencies(find_dependencies(self._project, declared, command, test_code))
+        if self._base:
+            lacking = set(map(name_of, self._base.left_out))
+            wanted = Dependencies(
+                [*wanted.required, *(one for one in wanted.optional if name_of(one) not in lacking)], []
+            )
+        package_set = resolver.install(wanted)
         built = self._environment_with(package_set).replace(
             tools=tools and tools.folder.name, install=install and self._in_project(install)
         )
         self._precompile(built, package_set, [name.replace("-", "_"), "tox", *tests])
         return built
+
+    @property
+    def _base_pins(self) -> tuple[str, ...]:
+        return self._base.pins if self._base else ()
 
     def _with_local_dependencies(self, own: Dependencies) -> Dependencies:
         """Put the monorepo's other packages on the path, and ask the index for their requirements in their place."""

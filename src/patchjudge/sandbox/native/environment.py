@@ -13,7 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from patchjudge.records.base import digest
-from patchjudge.records.errors import SandboxError, TaskError
+from patchjudge.records.errors import DependencyError, SandboxError, TaskError
 from patchjudge.records.settings import EnvironmentSettings, Settings
 from patchjudge.records.shell import EnvironmentInfo
 from patchjudge.records.task import Task
@@ -35,6 +35,7 @@ from patchjudge.sandbox.native.host_tools import TOOLCHAINS, host_packages, host
 from patchjudge.sandbox.native.monitor import NativeMonitor
 from patchjudge.sandbox.native.packages import VENV
 from patchjudge.sandbox.native.project import Project
+from patchjudge.sandbox.native.toolchains import Installed, Installer
 from patchjudge.sandbox.ports import port_in_namespace
 from patchjudge.sandbox.protocol import AGENT_FOLDER, Environment, Sandbox, SandboxGroup
 from patchjudge.sandbox.shell import BashSandbox, in_folder, passed_variables, python_path_script
@@ -58,6 +59,9 @@ class PreparedTree:
     """The folders of which each sandbox gets its own copy."""
     installed: bool
     """The repository is installed, so Python finds it from any folder."""
+    python: PythonEnvironment | None = None
+    not_installed: tuple[str, ...] = ()
+    """Why the npm packages or the Go modules are missing."""
 
 
 class NativeEnvironment(Environment):
@@ -95,7 +99,10 @@ class NativeEnvironment(Environment):
                 f"{task.instance_id} is not reproducible here, since no environment could be built: {failures[0]}\n"
                 "An [environments] table in patchjudge.toml can set the Python version, packages and commands"
             )
-        self.info = self._prepared.info
+        self.info, self._candidate = self._prepared.info, candidate
+        for problem in self._prepared.not_installed:
+            message = f"{task.instance_id}: going on without its packages, which could not be installed: {problem}"
+            logging.getLogger("patchjudge").warning(inert(secrets.hide(message)))
         if failures and candidate.day is None:
             message = f"{task.instance_id}: using this machine's own tools, since the build failed: {failures[0]}"
             logging.getLogger("patchjudge").warning(inert(message))
@@ -110,6 +117,22 @@ class NativeEnvironment(Environment):
             if latest.info.digest not in seen:
                 seen.add(latest.info.digest)
                 yield latest
+
+    def with_dependencies_of(self, patch: bytes) -> Environment | None:
+        task, before = self._task, self._prepared
+        # What `setup` commands install is not known, and they have the network, so they must not run on a patch.
+        python_is_the_hosts = (
+            before.python is None and Project.around(before.private[WORKDIR], task.folder).names_packages
+        )
+        if self._candidate.override.setup or before.not_installed or python_is_the_hosts:
+            return None
+        try:
+            after = _prepare_patched(task, self._settings, self._candidate, before, patch)
+        except BuildError as error:
+            raise DependencyError(str(error)) from None
+        own = copy.copy(self)
+        own._prepared = replace(after, private=after.private | {WORKDIR: before.private[WORKDIR]})
+        return own
 
     def for_agent(self, command: str | None) -> Environment:
         return self._with(with_programs(self._prepared.config, command, for_agent=True)) if command else self
@@ -134,7 +157,8 @@ class NativeEnvironment(Environment):
         else:
             copies = Path(tempfile.mkdtemp(dir=process_folder()))
             copied = {
-                inside: shutil.copytree(tree, copies / tree.name, symlinks=True) for inside, tree in private.items()
+                inside: shutil.copytree(tree, copies / str(number), symlinks=True)
+                for number, (inside, tree) in enumerate(private.items())
             }
             config = replace(config, writable=copied)
         # An overlay keeps its changes in the file system of the sandbox's root.
@@ -179,13 +203,64 @@ def _prepare(task: Task, settings: EnvironmentSettings, base: Path, candidate: E
         if candidate.day and _names_packages(task, candidate, Project.around(folder / "tree", task.folder)):
             built = PythonBuilder(task, settings, candidate.override, candidate.day, folder).build()
             (folder / "python.json").write_text(built.model_dump_json(indent=1))
+        if (folder / "tree" / task.folder / "package.json").exists():
+            (folder / "tree/.git/info/exclude").write_text(f"{_GIT_EXCLUDE}node_modules/\n")
         prepared = _load_prepared(task, settings, base, candidate, folder)
         config = replace(prepared.config, writable=prepared.private)
         for command in candidate.override.setup:
             config.run("bash", "-c", in_folder(task.folder, command), timeout=settings.build_timeout, network=True)
 
     folder = cached(cache_root(settings) / "trees" / _cache_key(task, base, candidate), build)
-    return _load_prepared(task, settings, base, candidate, folder)
+    prepared = _load_prepared(task, settings, base, candidate, folder)
+    return prepared if candidate.override.setup else _with_other_packages(task, settings, prepared)
+
+
+def _prepare_patched(
+    task: Task, settings: EnvironmentSettings, candidate: EnvironmentCandidate, before: PreparedTree, patch: bytes
+) -> PreparedTree:
+    """The same with a patch applied, to learn what it declares. Its code runs only where there is no network."""
+    base = clones.base_repository(task, settings)
+
+    def build(folder: Path) -> None:
+        _checkout(base, settings, folder / "tree")
+        (folder / "patch").write_bytes(patch)
+        applying = BwrapConfig(readable={"/patch": folder / "patch"}, writable={WORKDIR: folder / "tree"})
+        applying.run("git", "apply", "--whitespace=nowarn", "/patch", timeout=settings.build_timeout)
+        if candidate.day and _names_packages(task, candidate, Project.around(folder / "tree", task.folder)):
+            earlier = before.python or PythonEnvironment(minor=0, executable=Path(), day=candidate.day, packages="")
+            built = PythonBuilder(task, settings, candidate.override, candidate.day, folder, earlier).build()
+            (folder / "python.json").write_text(built.model_dump_json(indent=1))
+
+    folder = cached(cache_root(settings) / "trees" / digest(_cache_key(task, base, candidate), patch), build)
+    prepared = _load_prepared(task, settings, base, candidate, folder)
+    return _with_other_packages(task, settings, prepared, base=before.private[WORKDIR])
+
+
+def _with_other_packages(
+    task: Task, settings: EnvironmentSettings, prepared: PreparedTree, base: Path | None = None
+) -> PreparedTree:
+    """Add npm packages and Go modules. The base's tests may well run without them, so only a patch's must be had."""
+    for install in (Installer.npm_packages, Installer.go_modules) if task.test_command else ():
+        try:
+            packages = install(Installer(task, settings, prepared.config, prepared.private[WORKDIR], base))
+        except (BuildError, SandboxError) as error:
+            if base:
+                raise
+            prepared = replace(prepared, not_installed=(*prepared.not_installed, str(error)))
+        else:
+            prepared = _with_installed(prepared, packages) if packages else prepared
+    return prepared
+
+
+def _with_installed(prepared: PreparedTree, packages: Installed) -> PreparedTree:
+    config, info = prepared.config, prepared.info
+    description = info.description.replace(";", f", with {packages.description};")
+    return replace(
+        prepared,
+        info=info.replace(digest=digest(info.digest, packages.key), description=description),
+        config=replace(config, readable={**config.readable, **packages.readable}, env={**config.env, **packages.env}),
+        private={**prepared.private, **packages.private},
+    )
 
 
 def _cache_key(task: Task, base: Path, candidate: EnvironmentCandidate) -> str:
@@ -222,7 +297,7 @@ def _load_prepared(
     task: Task, settings: EnvironmentSettings, base: Path, candidate: EnvironmentCandidate, folder: Path
 ) -> PreparedTree:
     override, private = candidate.override, {WORKDIR: folder / "tree"}
-    installed = False
+    installed, built = False, None
     if (folder / "python.json").exists():
         built = PythonEnvironment.model_validate_json((folder / "python.json").read_bytes())
         config, description = built.bwrap_config(cache_root(settings) / "python"), str(built)
@@ -243,4 +318,4 @@ def _load_prepared(
         description=f"{description}; not an official image",
     )
     config = replace(config, readable={**config.readable, **mounts}, env={**config.env, **override.env})
-    return PreparedTree(info, config, private, installed)
+    return PreparedTree(info, config, private, installed, built)

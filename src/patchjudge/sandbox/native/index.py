@@ -1,4 +1,4 @@
-"""Giving uv the user's package index, proxy and certificate settings in a sandbox, with no password in them.
+"""Giving uv, npm and Go the user's index, proxy and certificate settings in a sandbox, with no password in them.
 
 uv runs the build code of packages, which can read all that uv can. So a URL that needs a password is replaced with that
 of an authenticating proxy on loopback. uv gets a token that ends with that proxy, and the password stays in this
@@ -14,6 +14,7 @@ import select
 import shutil
 import socket
 import ssl
+import subprocess
 import tempfile
 import threading
 import tomllib
@@ -36,6 +37,10 @@ _PASSED = re.compile(
     r"UV_(\w*INDEX\w*|FIND_LINKS|OFFLINE|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|HTTP_\w+)|SSL_CERT_\w+|(https?|all|no)_proxy",
     re.IGNORECASE,
 )
+_PASSED_TO = {
+    tool: re.compile(rf"{own}|SSL_CERT_\w+|(https?|all|no)_proxy", re.IGNORECASE)
+    for tool, own in {"npm": "NODE_EXTRA_CA_CERTS|npm_config_offline", "go": "GO(NO)?(PROXY|SUMDB)|GOPRIVATE"}.items()
+}
 _LOGIN = re.compile(r"UV_INDEX_\w+_(USERNAME|PASSWORD)", re.IGNORECASE)
 _PROXY = re.compile(r"(https?|all)[_-]proxy", re.IGNORECASE)
 _URL = re.compile(r"\w+://[^\s\"',]+")
@@ -59,10 +64,25 @@ def uv_settings() -> Iterator[tuple[dict[str, str], dict[str, Path]]]:
         env = {name: proxies.hide(name, value) for name, value in variables.items() if not _LOGIN.fullmatch(name)}
         config = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="patchjudge-")), "uv.toml")
         config.write_text("\n".join(proxies.hide(line.partition("=")[0].strip(), line) for line in text.splitlines()))
-        if proxies.started:
-            direct = env.get("NO_PROXY") or env.get("no_proxy")
-            env |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"127.0.0.1,{direct}" if direct else "127.0.0.1")
-        yield env, _named_files() | {_CONFIG: config}
+        yield proxies.reachable(env), _named_files() | {_CONFIG: config}
+
+
+@contextmanager
+def registry_settings(tool: str) -> Iterator[tuple[dict[str, str], dict[str, Path]]]:
+    """The same for `npm` or `go`."""
+    variables = {name: value for name, value in os.environ.items() if _PASSED_TO[tool].fullmatch(name)}
+    if tool == "npm":
+        variables["npm_config_registry"] = npm_registry()
+    with ExitStack() as stack:
+        proxies = _AuthProxies(stack, variables, "")
+        yield proxies.reachable({name: proxies.hide(name, value) for name, value in variables.items()}), _named_files()
+
+
+def npm_registry() -> str:
+    """The user's own. npm is asked outside any project, whose settings could name another."""
+    if registry := os.environ.get("npm_config_registry"):  # noqa: SIM112 - npm's own spelling
+        return registry
+    return subprocess.run(["npm", "config", "get", "registry"], cwd="/", capture_output=True, text=True).stdout.strip()
 
 
 class _AuthProxies:
@@ -84,6 +104,13 @@ class _AuthProxies:
         if proxy and "@" in text and "://" not in text:
             text = f"http://{text}"
         return _URL.sub(lambda found: self._replace(found[0], proxy), text)
+
+    def reachable(self, env: dict[str, str]) -> dict[str, str]:
+        """The variables, changed so that no proxy of the user's is asked for ours."""
+        if not self.started:
+            return env
+        direct = env.get("NO_PROXY") or env.get("no_proxy")
+        return env | dict.fromkeys(("NO_PROXY", "no_proxy"), f"127.0.0.1,{direct}" if direct else "127.0.0.1")
 
     def _replace(self, url: str, proxy: bool) -> str:
         parts = urlsplit(url)
@@ -119,8 +146,9 @@ def _logins(variables: dict[str, str], config: dict[str, object]) -> dict[str, s
 
 
 def _named_files() -> dict[str, Path]:
-    """The certificates and folders of wheels that uv's variables name."""
-    named = [os.environ.get(name, "") for name in ("SSL_CERT_FILE", "SSL_CERT_DIR", "UV_FIND_LINKS")]
+    """The certificates and folders of wheels that the variables name."""
+    names = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "UV_FIND_LINKS")
+    named = [os.environ.get(name, "") for name in names]
     paths = [name for value in named for name in value.split(",") if name.startswith("/") and Path(name).exists()]
     return {name: Path(name) for name in paths if not name.startswith(("/usr/", "/etc/ssl/certs"))}
 

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from patchjudge.records.base import digest
-from patchjudge.records.errors import SandboxError
+from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.sandbox.cache import cached
 from patchjudge.sandbox.native.bubblewrap import BuildError, BwrapConfig
 from patchjudge.sandbox.native.dependencies import Dependencies, name_of
@@ -28,6 +28,7 @@ _TOOLS_SINCE = dict.fromkeys(("pip", "setuptools", "wheel", "editables"), date(2
 _TOOLS_SINCE |= dict.fromkeys(("flit-core", "poetry-core"), date(2022, 3, 15))
 _UV_VARIABLES = {"UV_CACHE_DIR": "/store/uv", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1"}
 _TOO_NEW = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer")
+_NO_WHEEL = re.compile(r"Wheels\s+are\s+required\s+for\s+`([\w.-]+)`")
 _UNREACHABLE = re.compile(r"Failed to fetch|Request failed|network was disabled|connectivity is disabled|No space left")
 
 
@@ -55,6 +56,8 @@ class Resolver:
     preferred: Sequence[str] = ()
     project: str = ""
     """Left out of every set, even when a test plug-in depends on it."""
+    may_build: Sequence[str] | None = None
+    """If given, no other package is built from source, since that runs its code on the network."""
 
     def install(self, dependencies: Dependencies) -> PackageSet:
         """Install the required packages and as many of the optional ones as can be had, found by halving."""
@@ -92,6 +95,7 @@ class Resolver:
             self._uv(folder, "compile", "wanted.txt", *options)
 
         key = digest(self.python.minor, self.day, wanted, self.overrides, self.preferred, self.project)
+        key = key if self.may_build is None else digest(key, self.may_build)
         pins = cached(self.store / "resolved" / key, resolve) / "pins.txt"
         return tuple(line for line in pins.read_text().splitlines() if line[:1].isalnum())
 
@@ -111,18 +115,32 @@ class Resolver:
         """A package with no release by the date, such as one that was uploaded again, gets a later date of its own."""
         days = {name: since for name, since in _TOOLS_SINCE.items() if since > self.day}
         days |= dict.fromkeys(map(name_of, self.overrides), date.today())
+        wheels = [] if self.may_build is None else ["--only-binary=:all:"]
         while True:
             dates = [f"--exclude-newer={self.day}", *(f"--exclude-newer-package={name}={days[name]}" for name in days)]
             try:
                 # Over a private index, which seldom has upload times, any cut-off would rule out every file.
-                return self._run_uv(folder, *arguments, *(dates if self.day < date.today() else []))
+                return self._run_uv(folder, *arguments, *wheels, *(dates if self.day < date.today() else []))
             except BuildError as error:
                 if _UNREACHABLE.search(str(error)):
                     raise SandboxError(f"uv could not get packages: {error}") from None
+                if sources := self._from_source(error, wheels):
+                    wheels += sources
+                    continue
                 late = {name: days.get(name, self.day) for name in _TOO_NEW.findall(str(error))}
                 if not (late := {name: day for name, day in late.items() if day < date.today()}):
                     raise
                 days |= {name: day + 3 * (day - self.day) + timedelta(30) for name, day in late.items()}
+
+    def _from_source(self, error: BuildError, options: Sequence[str]) -> list[str]:
+        """Further options, for the packages that the error says have no wheel."""
+        names = [] if self.may_build is None else _NO_WHEEL.findall(str(error))
+        if refused := [name for name in names if name not in (self.may_build or ())]:
+            raise TaskError(
+                f"The change needs {refused[0]}, which has no wheel, so it was not tested: building it would run its "
+                "code on the network. Add it to the `packages` setting, if you trust it."
+            )
+        return [option for name in names if (option := f"--no-binary={name}") not in options]
 
     def _run_uv(self, folder: Path, *arguments: str) -> None:
         inside = Path("/store", folder.relative_to(self.store))
