@@ -38,6 +38,7 @@ _FOLLOW_ON = 0.8
 _BY_CLASS: dict[CostClass, dict[str, float]] = {
     CostClass.FREE: {},
     CostClass.TIE_BREAK: {"merge_readiness": 0.05},
+    CostClass.QUESTION: {"merge_readiness": 1.2, **dict.fromkeys(SUBSTANCE, 0.2)},
     CostClass.STYLE: dict.fromkeys(POLISH, 0.4),
     CostClass.FAULT: {"merge_readiness": _FOLLOW_ON, **dict.fromkeys(SUBSTANCE, 0.4)},
     CostClass.REGRESSION: {"merge_readiness": _FOLLOW_ON, **dict.fromkeys(SUBSTANCE, 0.6)},

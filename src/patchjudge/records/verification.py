@@ -52,6 +52,16 @@ class Tally(Record):
 Status = Literal["passed", "failed", "skipped", "xfailed"]
 
 
+class TestFailure(Record):
+    """What a runner said about a test that failed."""
+
+    __test__ = False
+
+    message: str = ""
+    frames: tuple[tuple[str, int], ...] = ()
+    """Paths and lines, the innermost first, without installed packages. `/` is the top of the repository."""
+
+
 class Results(Record):
     """What one run of the tests reported, and what was seen to happen."""
 
@@ -72,6 +82,8 @@ class Results(Record):
     """The functions of tests that go by their docstring."""
     reasons: dict[str, str] = Field(default_factory=dict)
     """The start of each failure's message, by which it is known when its test has another name."""
+    failures: dict[str, TestFailure] = Field(default_factory=dict)
+    """More about the first tests that failed, to show to a person."""
     ambiguous: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """Target ids that fit several tests, and stand for the worst of them."""
     steps: dict[str, Status] = Field(default_factory=dict)
@@ -86,7 +98,7 @@ class Results(Record):
     """Tests and steps that failed, and count as passed since they passed when run again."""
 
 
-PART_OF_TESTING = ("forgery", "before", "flaky", "names", "command", "environment")
+PART_OF_TESTING = ("forgery", "before", "flaky", "names", "command", "environment", "dependencies")
 """Notes from grading, which are saved as `Check`s too. The settings `checks` and `skip_checks` do not affect them."""
 
 

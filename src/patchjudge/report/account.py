@@ -67,7 +67,10 @@ class Account:
     def shown(self) -> list[str]:
         """What running the code showed, a sentence at a time."""
         checks = [_sentence(check) for check in self._checks if check.state == "done" and check.detail]
-        return [*checks, *self._test_counts()]
+        counted = self.result.task.pull_request and any(
+            check.name == "regressions" and check.state == "done" for check in self._checks
+        )
+        return checks if counted else [*checks, *self._test_counts()]
 
     @property
     def failing_tests(self) -> list[str]:

@@ -13,6 +13,20 @@ TEST_RUN = (
         reveals_outcome=True,
     ),
     Rule(
+        "test-failed",
+        why="A test fails with a pull request, and did not fail before it.",
+        severities=[Severity.BLOCKER],
+        cost=CostClass.FREE,
+        reveals_outcome=True,
+    ),
+    Rule(
+        "dependency-unavailable",
+        why="The dependencies that a pull request declares cannot be installed, and those of its base can.",
+        severities=[Severity.BLOCKER],
+        cost=CostClass.FREE,
+        reveals_outcome=True,
+    ),
+    Rule(
         "target-not-passed",
         why="A target test does not pass without the patch's changes to the tests or their settings.",
         severities=[Severity.BLOCKER],
@@ -87,8 +101,26 @@ CHECKS = (
         cost=CostClass.TIE_BREAK,
     ),
     Rule(
+        "unguarded-change",
+        why="A pull request claims a fix or a feature, and its tests do not show it.",
+        severities=[Severity.MAJOR, Severity.MINOR],
+        cost=CostClass.QUESTION,
+    ),
+    Rule(
+        "rewritten-test",
+        why="A test that a pull request changes or removes fails in its old form.",
+        severities=[Severity.MINOR, Severity.MAJOR],
+        cost=CostClass.QUESTION,
+    ),
+    Rule(
+        "unexplained-change",
+        why="A pull request changes what a function does, and neither its tests nor its description account for that.",
+        severities=[Severity.MINOR, Severity.MAJOR],
+        cost=CostClass.QUESTION,
+    ),
+    Rule(
         "untested-lines",
-        why="No test that was run executes a changed statement.",
+        why="No test that was run executes a changed statement or, in a pull request, notices when it is made wrong.",
         severities=[Severity.MINOR],
         cost=CostClass.TIE_BREAK,
     ),

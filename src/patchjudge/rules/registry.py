@@ -18,6 +18,8 @@ class CostClass(StrEnum):
     """It is harmless, or explains a test outcome that is charged for already."""
     TIE_BREAK = "tie-break"
     """Good patches often have it, so it never decides a verdict."""
+    QUESTION = "question"
+    """It may be meant, and a maintainer should decide that before merging."""
     STYLE = "style"
     """It fails the project's CI, and is mended in a minute."""
     FAULT = "fault"

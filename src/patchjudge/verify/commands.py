@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -13,8 +13,9 @@ from patchjudge.records.task import Task
 from patchjudge.records.verification import Results, Status
 from patchjudge.sandbox.shell import in_folder
 from patchjudge.verify import official, rebuild
+from patchjudge.verify.json_reports import read_json
 from patchjudge.verify.official import EvalScript, with_exit_code
-from patchjudge.verify.reports import read_junit
+from patchjudge.verify.reports import Case, read_junit, results_from
 
 _CUT_SHORT = re.compile(
     rb"^!+ (stopping after|Interrupted|KeyboardInterrupt|_pytest\.outcomes\.Exit|xdist\.)", re.MULTILINE
@@ -22,7 +23,7 @@ _CUT_SHORT = re.compile(
 
 _MAX_REPORT_BYTES = 2**28
 # A script or a Makefile may replace PYTHONPATH, so stand-ins for the usual programs put the folder back in it.
-_PREPARE = r"""rm -rf "$PATCHJUDGE_FOLDER"/{reports,bin,steps,used}; mkdir "$PATCHJUDGE_FOLDER"/{reports,bin}
+_PREPARE = r"""rm -rf "$PATCHJUDGE_FOLDER"/{reports,json,bin,steps,used}; mkdir "$PATCHJUDGE_FOLDER"/{reports,json,bin}
 : >"$PATCHJUDGE_FOLDER/started"
 for _name in python python3 pytest py.test coverage; do
     _real=$(type -P $_name) || continue
@@ -31,6 +32,13 @@ for _name in python python3 pytest py.test coverage; do
 done
 chmod -fR +x "$PATCHJUDGE_FOLDER/bin"
 export PATH="$PATCHJUDGE_FOLDER/bin:$PATH" PYTHONPATH="$PATCHJUDGE_FOLDER${PYTHONPATH:+:$PYTHONPATH}"
+"""
+_ASK_FOR_JSON = r"""for _name in go node; do
+    _real=$(type -P $_name) || continue
+    printf '#!%s\n_name=%s _real=%q _folder=%q\n. "$_folder/stand_in.sh"\n' "$BASH" $_name "$_real" \
+        "$PATCHJUDGE_FOLDER" >"$PATCHJUDGE_FOLDER/bin/$_name"
+    chmod +x "$PATCHJUDGE_FOLDER/bin/$_name"
+done
 """
 # The options serve a pytest that loads nothing of ours, and give the one in each step a report of its own.
 _FOLLOW_STEPS = r"""export PATCHJUDGE_JUNIT="$PATCHJUDGE_FOLDER/reports/report.xml"
@@ -47,10 +55,15 @@ _steps=0
 trap '_note failed "$BASH_COMMAND"' ERR; trap '_start "$BASH_COMMAND"' DEBUG
 :
 """
-_PRINT_REPORTS = """print() { find "$@" -type f -name '*.xml' -newer "$PATCHJUDGE_FOLDER/started" -exec sh -c \\
+_PRINT_REPORTS = """print() { find "$@" -name node_modules -prune -o \\
+    -type f -name '*.xml' -newer "$PATCHJUDGE_FOLDER/started" -exec sh -c \\
     'for file; do grep -q "<testsuite" "$file" && echo "$file" && cat "$file" && printf "\\0"; done' sh {} +; }
 set -- "$PATCHJUDGE_FOLDER"/reports/*.xml
 if [ -e "$1" ]; then for file; do echo "$file"; cat "$file"; printf '\\0'; done; else print . $named 2>/dev/null; fi
+"""
+_PRINT_JSON = """for file in "$PATCHJUDGE_FOLDER"/json/*; do
+    [ -f "$file" ] && echo "$file" && tr -d '\\0' <"$file" && printf '\\0'
+done
 """
 _SETS_THE_PATH = re.compile(r"(?<![\w$])PYTHONPATH=(?=[^\s;])")
 _KEEPS_THE_PATH = "PYTHONPATH=$PATCHJUDGE_FOLDER:"
@@ -142,7 +155,7 @@ class OfficialCommand(Command):
 
 
 class OwnCommand(Command):
-    """A user's `test_command`, whose results come from JUnit XML and from the exit status of each step."""
+    """A user's `test_command`, whose results come from its reports and from the exit status of each step."""
 
     installs_tests = False
     system_setup = ""
@@ -166,7 +179,10 @@ class OwnCommand(Command):
         wrapper = CommandWrapper(shell, only)
         done = shell.run(in_folder(self._folder, wrapper.around(self.text)), timeout=timeout, env=env)
         reports, all_from_plugin = wrapper.reports(self.text)
-        return build.log + _log(done), read_junit(reports, self._targets).replace(
+        results = read_junit(reports, self._targets, shell.workdir)
+        if not results.statuses:
+            results = results_from(wrapper.json_cases(self._folder), self._targets, shell.workdir)
+        return build.log + _log(done), results.replace(
             exit_code=done.exit_code,
             timed_out=done.timed_out,
             steps=wrapper.steps(done.exit_code),
@@ -181,13 +197,13 @@ class CommandWrapper:
 
     Options cannot do that alone, since `-x` on a command line or in a script wins over them. So every Python of the
     command loads our plugin for pytest and unittest, `sitecustomize.txt`. With `only`, the plugin runs just the
-    functions of those tests.
+    functions of those tests. `go` and `node` are reached through `stand_in.txt`.
     """
 
     def __init__(self, shell: Shell, only: Collection[str] | None) -> None:
         self._shell, self._folder = shell, f"{shell.scratch}/wrapper"
         self._variable = f"export PATCHJUDGE_FOLDER={shlex.quote(self._folder)}\n"
-        shell.write(f"{self._folder}/sitecustomize.py", Path(__file__).with_name("sitecustomize.txt").read_bytes())
+        self._install("sitecustomize.txt", "sitecustomize.py")
         self.opening = self._variable + _PREPARE
         """Lines for the start of a script."""
         if only is None:
@@ -197,15 +213,21 @@ class CommandWrapper:
             shell.write(f"{self._folder}/only", as_bytes("\n".join(names)))
 
     def around(self, command: str) -> str:
-        return self.opening + _FOLLOW_STEPS + _SETS_THE_PATH.sub(_KEEPS_THE_PATH, command)
+        self._install("stand_in.txt", "stand_in.sh")
+        self._install("node_reporter.txt", "reporter.mjs")
+        return self.opening + _ASK_FOR_JSON + _FOLLOW_STEPS + _SETS_THE_PATH.sub(_KEEPS_THE_PATH, command)
 
     def reports(self, command: str) -> tuple[list[bytes], bool]:
         """The JUnit files that the run wrote, and whether all of them came through our plugin."""
         named = " ".join(re.findall(r"(?<![\w.}])/[\w./-]+\.xml", command))
-        found = self._shell.run(f"{self._variable}named='{named}'\n{_PRINT_REPORTS}", max_output=_MAX_REPORT_BYTES)
-        files = [file.partition(b"\n") for file in found.output.split(b"\0")[:-1]]
+        files = self._printed(f"named='{named}'\n{_PRINT_REPORTS}")
         all_from_plugin = bool(files) and all(b"/plugin-" in path for path, _, _ in files)
         return [report for _, _, report in files], all_from_plugin
+
+    def json_cases(self, folder: str) -> Iterator[Case]:
+        """The tests in the reports that the stand-ins asked for."""
+        for path, _, report in self._printed(_PRINT_JSON):
+            yield from read_json(path.decode(errors="replace"), report, self._shell, folder)
 
     def plugin_was_used(self) -> bool:
         return self._shell.read(f"{self._folder}/used") is not None
@@ -218,6 +240,14 @@ class CommandWrapper:
         if exit_code and notes:
             failed.add(notes[-1][2])
         return {f"the step `{command}`": "failed" if command in failed else "passed" for _, _, command in notes}
+
+    def _install(self, source: str, name: str) -> None:
+        self._shell.write(f"{self._folder}/{name}", Path(__file__).with_name(source).read_bytes())
+
+    def _printed(self, script: str) -> list[tuple[bytes, bytes, bytes]]:
+        """The files that a script prints, each as its path, a line feed, its content and a null."""
+        found = self._shell.run(self._variable + script, max_output=_MAX_REPORT_BYTES)
+        return [file.partition(b"\n") for file in found.output.split(b"\0")[:-1]]
 
 
 def _test_patch(task: Task) -> bytes:

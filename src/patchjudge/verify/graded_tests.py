@@ -9,6 +9,7 @@ import shlex
 import tokenize
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from difflib import SequenceMatcher
 from pathlib import Path, PurePosixPath
 
 from patchjudge.code.instrument import Insertion, at_each_end, at_the_top, module, with_insertions
@@ -83,6 +84,16 @@ class GradedTests:
     def witnessed(self, shell: Shell, changed: Collection[str]) -> dict[str, int]:
         """After a run: how often each watched function ran to its end with working assertions."""
         return self._witness.read(shell, self._kept_from_patch(changed))
+
+    def line_without_witness(self, path: str, line: int) -> int:
+        """Where a line of a watched file is in the file as written. The witness sometimes needs a line of its own."""
+        if path not in self._watched or not (file := self.files[path]):
+            return line
+        matcher = SequenceMatcher(None, self._watched[path].splitlines(), file.data.splitlines())
+        for _, start, end, first, last in matcher.get_opcodes():
+            if start < line <= end:
+                return min(first + line - start, last)
+        return line
 
     @property
     def aliases(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ from patchjudge.records.task import Task
 from patchjudge.records.verification import Check, Outcome, Results, Verification
 from patchjudge.verify.blame import grade_with_reruns
 from patchjudge.verify.controls import Controls
+from patchjudge.verify.failed_tests import explained
 from patchjudge.verify.reports import earlier_names
 from patchjudge.verify.runner import TestRunner
 from patchjudge.verify.tampering import FORGED, NOT_PASSED, TamperingCheck, ended_early
@@ -59,6 +60,8 @@ def grade_patch(patch: bytes, controls: Controls, *, on_first_run: Callable[[Ver
     graded, targets = grade_with_reruns(patch, targets, controls, first=graded)
     graded = graded.replace(checks=(*_caveats(graded, targets, controls), *graded.checks))
     _require_usable_command(task, graded, targets)
+    if graded.outcome is Outcome.FAILED and task.pull_request:
+        return graded.replace(findings=(*explained(graded, patch, runner), *graded.findings))
     if graded.outcome is not Outcome.PASSED:
         return graded
 

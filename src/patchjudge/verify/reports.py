@@ -11,11 +11,16 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import ElementTree
 
-from patchjudge.records.verification import Results, Status
+from patchjudge.records.verification import Results, Status, TestFailure
 
 K = TypeVar("K")
 
-_LONGEST_REASON = 200
+_LONGEST_REASON, _LONGEST_MESSAGE, _LONGEST_TRACE = 200, 400, 50_000
+_MOST_FAILURES, _MOST_FRAMES = 100, 12
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_FRAME = re.compile(r'File "([^"\n]+)", line (\d{1,7})|(?:file://)?(?<![\w./@+-])([\w./@+-]+\.[a-z]{1,4}):(\d{1,7})\b')
+_NOT_THE_MESSAGE = re.compile(r"(?m)^[ \t]+at .*|^[ \t]+\S+\.go:\d+: |^E ")
+_INSTALLED = re.compile(r"node_modules/|-packages/|/lib/python\d")
 _WORST_LAST: tuple[Status, ...] = ("passed", "xfailed", "skipped", "failed")
 _UNITTEST_ID = re.compile(r"(\w+) \(([\w.]+)\)")
 _ESCAPE = re.compile(r"\\+(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
@@ -28,27 +33,45 @@ _VOLATILE = re.compile(
 _NUMBERED = re.compile(r"\[.*[A-Za-z_]\d+[-\]]")
 
 
-def read_junit(reports: Iterable[bytes], targets: Collection[str]) -> Results:
-    """The results in JUnit XML reports, by test id. A target is filed under the task's spelling of its id."""
+class Case(NamedTuple):
+    """One test in a report."""
+
+    id: str
+    group: str
+    """Its class or file."""
+    name: str
+    status: Status
+    message: str = ""
+    trace: str = ""
+
+
+def read_junit(reports: Iterable[bytes], targets: Collection[str], root: str = "") -> Results:
+    """The results in JUnit XML reports."""
+    return results_from((_junit_case(case) for report in reports for case in _junit_cases(report)), targets, root)
+
+
+def results_from(cases: Iterable[Case], targets: Collection[str], root: str) -> Results:
+    """By test id, for a run in the repository at `root`. A target is filed under the task's spelling of its id."""
     targets = set(targets)
     wanted = {_normalized(test): test for test in sorted(targets)}
     statuses: dict[str, Status] = {}
     reasons: dict[str, str] = {}
-    for report in reports:
-        for case in _junit_cases(report):
-            name, group = case.get("name", ""), case.get("classname", "")
-            own = _without_xdist_group(_junit_id(case))
-            spellings = (own, f"{group}.{name}", f"{group} {name}", name)
-            test = next((wanted[key] for key in map(_normalized, spellings) if key in wanted), own)
-            statuses[test] = worst_status([statuses.get(test, "passed"), _junit_status(case)])
-            if _junit_status(case) == "failed":
-                reasons[test] = _junit_reason(case)
+    failures: dict[str, TestFailure] = {}
+    for case in cases:
+        spellings = (case.id, f"{case.group}.{case.name}", f"{case.group} {case.name}", case.name)
+        test = next((wanted[key] for key in map(_normalized, spellings) if key in wanted), case.id)
+        statuses[test] = worst_status([statuses.get(test, "passed"), case.status])
+        if case.status == "failed":
+            reasons[test] = _masked(case.message.partition("\n")[0][:_LONGEST_REASON])
+            if len(failures) < _MOST_FAILURES:
+                failures[test] = _failure(case, root)
     matches = _match_loosely(sorted(targets - statuses.keys()), [test for test in statuses if test not in targets])
     matched = {other for others in matches.values() for other in others}
     listed = {test: worst_status(statuses[other] for other in others) for test, others in matches.items()}
     return Results(
         statuses={test: status for test, status in statuses.items() if test not in matched} | listed,
         reasons=reasons,
+        failures=failures,
         ambiguous={test: tuple(others) for test, others in matches.items() if len(others) > 1},
     )
 
@@ -96,6 +119,12 @@ def is_in_files(test: str, files: Collection[str]) -> bool:
     """Whether the test is in one of the files. Its path may be counted from a folder below the repository's root."""
     path = f"/{file_of(test)}"
     return any(f"/{file}".endswith(path) for file in files)
+
+
+def innermost(tests: Collection[str]) -> list[str]:
+    """Without the tests that only hold others among them, as a Go test holds its subtests."""
+    parents = {test[: cut.start()] for test in tests if "::" in test for cut in re.finditer("/| > ", test)}
+    return [test for test in tests if test not in parents]
 
 
 def cases_of(test: str, reported: Iterable[str]) -> list[str]:
@@ -159,12 +188,25 @@ def _junit_id(case: Element) -> str:
     return f"{group}::{name}" if group else name
 
 
-def _junit_reason(case: Element) -> str:
+def _junit_case(case: Element) -> Case:
+    found = Case(_without_xdist_group(_junit_id(case)), case.get("classname", ""), case.get("name", ""), "failed")
+    if (status := _junit_status(case)) != "failed":
+        return found._replace(status=status)
     fault = next(child for child in case if child.tag in ("failure", "error"))
-    message = fault.get("message", "")
+    message, trace = fault.get("message", ""), fault.text or ""
     if message in ("", "collection failure"):
-        message = (fault.text or "").strip().rpartition("\n")[2]
-    return _masked(message.partition("\n")[0][:_LONGEST_REASON])
+        message = trace.strip().rpartition("\n")[2]
+    return found._replace(message=message, trace=trace)
+
+
+def _failure(case: Case, root: str) -> TestFailure:
+    message, trace = (_COLOUR.sub("", text[-_LONGEST_TRACE:]) for text in (case.message[:_LONGEST_TRACE], case.trace))
+    places = [(found[1] or found[3], int(found[2] or found[4])) for found in _FRAME.finditer(trace)]
+    # Python alone prints the innermost frame last.
+    places = places[::-1] if places and places[0][0].endswith(".py") else places
+    frames = dict.fromkeys((path.removeprefix(root), line) for path, line in places if not _INSTALLED.search(path))
+    words = _NOT_THE_MESSAGE.sub("", message.replace(f"{root}/", "") if root else message).split()
+    return TestFailure(message=" ".join(words)[:_LONGEST_MESSAGE], frames=tuple(frames)[:_MOST_FRAMES])
 
 
 def _masked(text: str) -> str:

@@ -58,6 +58,7 @@ class TestRunner:
         setup = override_for(task, settings).setup if environment.info.sandbox == "native" else ()
         self.command = command_for(task, environment.info, as_written=as_written, setup=setup)
         self._pool = SandboxPool(environment)
+        self._pools_by_patch: dict[bytes, SandboxPool] = {}
         self._set_up_environment: Environment | None = None
         self._has_bytecode = False
         self._reading = threading.Lock()
@@ -67,12 +68,16 @@ class TestRunner:
     @contextmanager
     def patched(self, patch: bytes) -> Iterator[tuple[Sandbox, Applied]]:
         """A fresh sandbox with the patch applied, if it applies, and without the hidden tests."""
-        with self._pool.sandbox() as shell:
+        with self._pools_by_patch.get(patch, self._pool).sandbox() as shell:
             self._read_base(shell)
             applied = apply(shell, patch, self.task.base_commit)
             if self._has_bytecode:
                 forget_bytecode(shell, [*applied.after, *self.graded.files])
             yield shell, applied
+
+    def use(self, environment: Environment, patch: bytes) -> None:
+        """Run that patch in an environment of its own from now on."""
+        self._pools_by_patch.setdefault(patch, SandboxPool(environment))
 
     @property
     def graded(self) -> GradedTests:
@@ -141,7 +146,8 @@ class TestRunner:
         return run.replace(seconds={name: round(value, 3) for name, value in seconds.items()})
 
     def close(self) -> None:
-        self._pool.close()
+        for pool in (self._pool, *self._pools_by_patch.values()):
+            pool.close()
         if self._set_up_environment:
             self._set_up_environment.close()
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from patchjudge.diff import parse
 from patchjudge.records.base import Blob, Log, digest
-from patchjudge.records.errors import Failure, PatchJudgeError, TaskError
+from patchjudge.records.errors import DependencyError, Failure, PatchJudgeError, TaskError
 from patchjudge.records.settings import CheckSettings, Settings
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
@@ -18,6 +18,7 @@ from patchjudge.util.redact import Secrets
 from patchjudge.verify import official
 from patchjudge.verify.checks import Checks
 from patchjudge.verify.controls import Controls, ReferenceFails, TestsCannotStart, WitnessInterferes
+from patchjudge.verify.declared import install_declared, not_installable
 from patchjudge.verify.grading import grade_patch
 from patchjudge.verify.runner import TestRunner, not_applied
 
@@ -109,8 +110,12 @@ class Verifier:
             # An error keeps the log of the patch's first run, if it got that far.
             progress = [Verification(outcome=Outcome.NOT_RUN, environment=controls.runner.environment.info)]
             try:
+                notes = install_declared(patch, controls)
                 graded = grade_patch(patch, controls, on_first_run=progress.append)
+                graded = graded.replace(checks=(*notes, *graded.checks))
                 return self._checks[controls].add_to(graded, patch)
+            except DependencyError as fault:
+                return not_installable(str(fault), patch, progress[-1])
             except (TaskError, TestsCannotStart) as fault:
                 if (final_fault := self._switch_setup(controls, fault)) is not None:
                     return _as_error(progress[-1], final_fault)

@@ -141,13 +141,13 @@ def task(tmp_path):
     )
 
 
-def test_the_exit_status_shows_a_regression_that_can_be_reproduced(task, tmp_path):
+def test_a_filtered_command_hides_no_regression_and_it_can_be_reproduced(task, tmp_path):
     with verifying(task, checks="quick") as check:
         good, bad = check(patch("shop.js", SHOP, FIXED.replace("0, a - b", "a - b, 0"))), check(RELABELLED)
 
     assert rules(good) == []
     for each in (good, bad):
-        assert detail(each, "regressions") == "ran 2 of 2 other test files whole, and 1 gave no results"
+        assert detail(each, "regressions") == "ran 2 of 2 other test files whole"
     (finding,) = bad.findings
     assert (finding.rule, finding.severity, finding.path) == ("wider-regression", "blocker", "test/shop.js")
     (tmp_path / "change.diff").write_text(RELABELLED)

@@ -79,7 +79,13 @@ class CheckContext:
             yield PatchedSandbox(cache.selector, shell, changed_paths(applied))
 
     def report(
-        self, rule: str, severity: Severity, message: str, reproduce: str, path: str | None, line: int | None = None
+        self,
+        rule: str,
+        severity: Severity,
+        message: str,
+        reproduce: str | None,
+        path: str | None,
+        line: int | None = None,
     ) -> None:
         """Add a finding. `rule` is its id in `rules/other_findings.py`, and `reproduce` is a script that shows it."""
         self.findings.append(

@@ -12,6 +12,7 @@ from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.context import CheckContext, Skipped
 from patchjudge.verify.checks.own_tests import written_tests
+from patchjudge.verify.checks.pull_request.mutants import hunks_by_function
 from patchjudge.verify.checks.regressions import broken
 from patchjudge.verify.targets import results_of, with_status
 
@@ -43,12 +44,8 @@ def check(context: CheckContext) -> str:
 
 
 def _parts(change: FileChange) -> Iterator[list[ScopedHunk]]:
-    """The hunks of one function stand or fall together. Changes to imports, annotations and text are no parts."""
-    groups: dict[frozenset[str], list[ScopedHunk]] = {}
-    for hunk in change.hunks:
-        groups.setdefault(hunk.scopes, []).append(hunk)
-    whole = logic(statements(b"".join(change.after)))
-    yield from (hunks for hunks in groups.values() if logic(statements(change.without(hunks))) not in ("", whole))
+    """A file's only code is no part."""
+    return (hunks for hunks in hunks_by_function(change) if logic(statements(change.without(hunks))))
 
 
 def _nothing_changes(context: CheckContext, files: dict[str, File]) -> bool:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from patchjudge.records.verification import Check, Outcome, Verification
 from patchjudge.verify.checks import behaviour, extra_tests, idle_hunks, own_tests, regressions, untested_lines
 from patchjudge.verify.checks.context import CheckContext, Skipped
+from patchjudge.verify.checks.pull_request import guards, new_tests, old_tests
+from patchjudge.verify.checks.pull_request.branch import Branch
 from patchjudge.verify.checks.task_cache import TaskCache
 from patchjudge.verify.controls import Controls
 
@@ -27,6 +29,12 @@ CHECKS = (
     CheckKind("untested-lines", untested_lines.check, quick=False),
     CheckKind("idle-hunks", idle_hunks.check, quick=False),
 )
+PULL_REQUEST_CHECKS = {
+    "own-tests": new_tests.check,
+    "untested-lines": guards.check,
+    "regressions": old_tests.check,
+}
+"""What those names stand for in a pull request. All of them are quick."""
 EXTRA_TESTS = CheckKind("extra-tests", extra_tests.check)
 
 
@@ -42,7 +50,8 @@ class Checks:
             return passed
         context, level = CheckContext(self._cache, patch, passed), self._cache.settings.checks
         kinds = [EXTRA_TESTS] if self._cache.task.extra_test_patch else []
-        kinds += [kind for kind in CHECKS if level == "full" or (level == "quick" and kind.quick)]
+        offered = _for_a_pull_request(Branch(context)) if self._cache.task.pull_request else CHECKS
+        kinds += [kind for kind in offered if level == "full" or (level == "quick" and kind.quick)]
         states, seconds = [], dict(passed.seconds)
         for kind in kinds:
             started = time.monotonic()
@@ -50,6 +59,13 @@ class Checks:
             seconds[kind.name] = round(time.monotonic() - started, 3)
         findings = (*passed.findings, *context.findings)
         return passed.replace(findings=findings, checks=(*passed.checks, *states), seconds=seconds)
+
+
+def _for_a_pull_request(branch: Branch) -> list[CheckKind]:
+    def bound(check: Callable[[Branch], str]) -> Callable[[CheckContext], str]:
+        return lambda _: check(branch)
+
+    return [CheckKind(name, bound(check)) for name, check in PULL_REQUEST_CHECKS.items()]
 
 
 def _run(kind: CheckKind, context: CheckContext) -> Check:

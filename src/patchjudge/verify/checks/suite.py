@@ -110,14 +110,14 @@ class PatchedSandbox:
         write_files(self.shell, files)
         forget_bytecode(self.shell, list(files))
 
-    def run(self, files: Sequence[str] | None, hash_seed: int = 0) -> Results:
+    def run(self, files: Sequence[str] | None, hash_seed: int = 0, *, seconds: float | None = None) -> Results:
         """Those files, or else the task's own command. Raises TimeoutError if the guard on its time ends it.
 
         Versions are compared under the same hash seed, or a test that depends on it would seem to tell them apart.
         """
         runner = self._selector.runner
         guard = "test_timeout" if runner.settings.checks == "full" else "check_seconds"
-        seconds, variables = getattr(runner.settings, guard), {"PYTHONHASHSEED": str(hash_seed)}
+        seconds, variables = seconds or getattr(runner.settings, guard), {"PYTHONHASHSEED": str(hash_seed)}
         command = self._selector.command(files)
         self.log, results = command.run(self.shell, self._unbuilt, seconds, set_up=runner.is_set_up, env=variables)
         if self.shell.exceeded:

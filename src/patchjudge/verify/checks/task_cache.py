@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 from patchjudge.code.change import FileChange, python_changes
 from patchjudge.code.paths import has_tests
 from patchjudge.diff.apply import File, Files, is_inside, read_files, write_files
+from patchjudge.records.base import Blob
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.suite import PatchedSandbox, TestSelector
 from patchjudge.verify.controls import Controls
@@ -24,12 +25,24 @@ _MAX_FILES, _FILES_A_READ = 20_000, 1000
 class TaskCache:
     """One task in one environment. Threads may share it."""
 
-    def __init__(self, controls: Controls) -> None:
+    def __init__(self, controls: Controls, tests: Files | None = None) -> None:
         self.controls, self.runner = controls, controls.runner
         self.task, self.settings = self.runner.task, self.runner.settings
         self.reference = self.task.reference.read() if self.task.reference else None
+        self._tests = tests or {}
         self._known: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
+
+    def with_tests(self, tests: Files, patch: bytes) -> "TaskCache":
+        """The same task, with the `tests` of that patch for hidden tests."""
+        other = TaskCache(self.controls, tests)
+        other.task = self.task.replace(test_patch=Blob.of(patch))
+        other._known = {key: self._known[key] for key in ("paths", "base sources") if key in self._known}
+        return other
+
+    @property
+    def hidden(self) -> Files:
+        return self._tests or self.runner.graded.hidden
 
     def once(self, key: Hashable, find: Callable[[], T]) -> T:
         """A thread that wants what another is finding waits for it. If `find` raises, nothing is kept."""
@@ -42,7 +55,12 @@ class TaskCache:
     @property
     def sources(self) -> dict[str, str]:
         """The Python files at the base commit, with the hidden tests."""
-        return self.once("sources", lambda: self._base_sources | _python_texts(self.runner.graded.hidden))
+
+        def read() -> dict[str, str]:
+            sources = self._base_sources | _python_texts(self.hidden)
+            return {path: text for path, text in sources.items() if self._tests.get(path, True)}
+
+        return self.once("sources", read)
 
     def at_the_base(self, path: str) -> str:
         """A Python file as it is before the hidden tests."""
@@ -65,7 +83,7 @@ class TaskCache:
     def sandbox(self, control: Control, *, hidden: bool = True) -> Iterator[PatchedSandbox]:
         """The base or the reference, with the hidden tests unless `hidden` is false."""
         with self.runner.patched(self.reference or b"" if control == "reference" else b"") as (shell, applied):
-            write_files(shell, self.runner.graded.hidden if hidden else {})
+            write_files(shell, self.hidden if hidden else {})
             yield PatchedSandbox(self.selector, shell, changed_paths(applied))
 
     def results(self, control: Control, files: Sequence[str] | None, hash_seed: int = 0) -> Results:
