@@ -36,6 +36,9 @@ NoTests = Annotated[bool, Option("--no-tests", help="Score without running any t
 JudgeModel = Annotated[str | None, Option(metavar="NAME", help="Judge with this model, not the built-in judge.")]
 JudgeUrl = Annotated[str | None, Option(metavar="URL", help="The judge's base URL, if its model's name does not tell.")]
 JudgeSamples = Annotated[int | None, Option(metavar="N", help="Judgements per patch; the median counts.")]
+Review = Annotated[
+    bool, Option("--review", help="Let the judge's model run the patch. Only objections that reproduce count.")
+]
 Scorers = Annotated[
     list[str] | None, Option("--scorer", metavar="SPEC", help="A custom scorer: module:name or a file. Repeatable.")
 ]

@@ -32,6 +32,7 @@ _STAGES = {
     Stage.ATTEMPT: "the agent",
     Stage.TESTS: "tests",
     Stage.CHECKS: "checks that were cut short",
+    Stage.REVIEW: "a review",
     Stage.JUDGE: "the judge",
     Stage.SCORERS: "a custom scorer",
 }
@@ -62,7 +63,8 @@ class Progress:
             for result in map(self.run.result, ids):
                 self._outcomes.update([result.outcome.value] if result.verification else [])
                 self._usage = sum(
-                    (part.usage for part in (result.attempt, result.score) if part and part.usage), self._usage
+                    (part.usage for part in (result.attempt, result.review, result.score) if part and part.usage),
+                    self._usage,
                 )
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=self._done, description=self._status())

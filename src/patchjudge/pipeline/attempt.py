@@ -1,4 +1,4 @@
-"""The flow of an attempt: agent, capture, test, check, judge.
+"""The flow of an attempt: agent, capture, test, check, review, judge.
 
 Every command comes through `complete_attempts`: `run`, `eval`, `resume` and `rescore` by way of the scheduler, a
 cluster's workers, and the `judge` command. A stage does nothing when its result is saved already, so resuming is the
@@ -16,6 +16,7 @@ from patchjudge.pipeline.result_store import ResultStore
 from patchjudge.pipeline.scorers import Scorer
 from patchjudge.records.attempt import Attempt, AttemptId, Restoration
 from patchjudge.records.errors import Failure, Halted, InputError, Owner, StoreError
+from patchjudge.records.model import Usage
 from patchjudge.records.score import Score
 from patchjudge.records.verification import Outcome, Verification
 from patchjudge.store.results import CacheKey, SpecialKey
@@ -39,6 +40,8 @@ def complete_attempts(
             final_state = run_agent_and_capture(id, task, store, context, sandboxes)
             # In a fresh sandbox, the task's tests run on the patch. If they pass, the checks follow.
             _test_and_check(id, task, store, context)
+            # With --review, a model looks for faults, and the scripts that it offers as proof are run.
+            _review(id, task, store, context)
             # The user's own scorers, if there are any. They may ask for the agent's sandbox.
             _run_custom_scorers(id, task, store, context, final_state)
     # The judge reads only what the stages above have saved, and gives the MergeScore.
@@ -91,6 +94,27 @@ def _test_and_check(id: AttemptId, task: PreparedTask, store: ResultStore, conte
                     save(key, store.find_verification(key) or task.verify(attempt))
         except Exception as error:
             save(SpecialKey.TESTS_NOT_PREPARED, Verification(outcome=Outcome.ERROR, failure=_failure(error)))
+
+
+def _review(id: AttemptId, task: PreparedTask, store: ResultStore, context: RunContext) -> None:
+    """It is tried once in a command, since the model's client has retried already."""
+    reviewer = context.reviewer
+    if reviewer is None or context.stop.requested or not store.needs_review(id):
+        return
+    result = store.result(id)
+    evidence = result.evidence
+    assert evidence
+    key = reviewer.key(evidence)
+    with task.lock_for(key):
+        if not store.needs_review(id, key):
+            return
+        if saved := store.find_review(key):
+            review = saved.replace(usage=Usage())  # The calls are counted where they were made.
+        else:
+            messages = store.review_messages(reviewer.messages_key(evidence))
+            review = reviewer.review(evidence, partial(task.versions, result), messages)
+        if not context.stop.requested:
+            store.save_review(id, key, review)
 
 
 def _run_custom_scorers(

@@ -26,6 +26,7 @@ class Stage(StrEnum):
     TESTS = "tests"
     CHECKS = "checks"
     """The tests passed and the patch can be scored, but a check was interrupted. Both are run again."""
+    REVIEW = "review"
     JUDGE = "judge"
     SCORERS = "scorers"
 
@@ -73,6 +74,12 @@ class Backlog:
         keys = [key] if self._launch.command in ("run", "eval") else [key, *earlier_keys]
         return all(self._is_needed(results, result_id, self._last_input, each) for each in keys)
 
+    def needs_review(self, id: AttemptId, key: str = "") -> bool:
+        """Whether the patch has to be reviewed now. Without the review's `key`, True means perhaps."""
+        if not self._is_reviewable(id):
+            return False
+        return self._is_needed(self._run.reviews, self._run.review_result_id(id), self._last_input, key)
+
     def needs_score(self, id: AttemptId, key: str) -> bool:
         """Whether the judge has to score the attempt now. `key` is its `score_key`."""
         return self._is_scorable(id) and self._lacks_score(self._run.scores, id, self._run.judge, key)
@@ -107,6 +114,8 @@ class Backlog:
         if self._is_testable(id) and self._is_unfinished(run.verifications, run.verification_result_id(id)):
             info = run.verifications.current(run.verification_result_id(id))
             return Stage.CHECKS if info and info.state is ResultState.PARTIAL else Stage.TESTS
+        if self._is_reviewable(id) and self._is_unfinished(run.reviews, run.review_result_id(id)):
+            return Stage.REVIEW
         score_id = run.score_result_id(id, run.judge)
         if self._is_unfinished(run.scores, score_id):
             return Stage.JUDGE
@@ -121,6 +130,8 @@ class Backlog:
                 return self.needs_attempt(id)
             case Stage.TESTS | Stage.CHECKS:
                 return self.needs_tests(id)
+            case Stage.REVIEW:
+                return self.needs_review(id)
             case Stage.JUDGE:
                 return self.needs_score(id, key="")
             case Stage.SCORERS:
@@ -133,11 +144,20 @@ class Backlog:
     def _is_testable(self, id: AttemptId) -> bool:
         return self._launch.settings.tests and self._has_patch(id)
 
+    def _is_reviewable(self, id: AttemptId) -> bool:
+        """Whether a review is asked for, and the tests have given their outcome."""
+        if not (self._launch.settings.review and self._is_testable(id)):
+            return False
+        info = self._run.verifications.current(self._run.verification_result_id(id))
+        return info is not None and info.state in (ResultState.DONE, ResultState.PARTIAL)
+
     def _is_scorable(self, id: AttemptId) -> bool:
-        """Whether the earlier stages have been tried, so that a score will not leave out tests that are to come."""
+        """Whether the earlier stages have been tried, so that a score leaves out no evidence that is to come."""
         info = self._run.current_attempt(id)
         if info is None or info.state is ResultState.HALTED:
             return False
+        if self._is_reviewable(id):
+            return bool(self._run.reviews.tries(self._run.review_result_id(id)))
         return not self._is_testable(id) or bool(self._run.verifications.tries(self._run.verification_result_id(id)))
 
     def _lacks_score(self, results: StageResults[Any], id: AttemptId, name: str, key: str) -> bool:

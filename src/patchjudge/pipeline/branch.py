@@ -22,6 +22,7 @@ from patchjudge.pipeline.context import RunContext
 from patchjudge.pipeline.prepared_task import PreparedTask
 from patchjudge.pipeline.project_settings import read_project_settings, warn_if_unused
 from patchjudge.pipeline.result_store import MemoryStore
+from patchjudge.pipeline.reviewing import CachedMessages, announce_cost, with_reviewer
 from patchjudge.pipeline.sandbox_patch import stage_patch, staged_patch_for_sandbox
 from patchjudge.records.attempt import Attempt, AttemptId
 from patchjudge.records.base import Blob
@@ -75,9 +76,17 @@ def judge_change(
 
         id, tests = AttemptId(task.instance_id, agent), bool(task.test_command)
         attempt = Attempt(patch=Blob.of(change.patch if change.patch.strip() else b""))
-        store = MemoryStore(Result(id, change.task, judge.name, attempt, change.untested), needs_tests=tests)
+        messages = CachedMessages(settings)
+        store = MemoryStore(
+            Result(id, change.task, judge.name, attempt, change.untested), needs_tests=tests, review_messages=messages
+        )
         context = RunContext(settings, scorers={}, tests=tests)
-        if tests:
+        if settings.review:
+            if repository is None:
+                raise InputError("--review runs the code, so it needs the repository. Give --repo.")
+            context = with_reviewer(context, judge.implementation)
+            announce_cost(context, [store.result(id)])
+        if tests or settings.review:
             sandbox.sweep()
 
         def score(_: object) -> None:
@@ -85,6 +94,8 @@ def judge_change(
 
         prepared = stack.enter_context(closing(_PreparedChange(change, store, context)))
         complete_attempts([id], prepared, store, context, judge=score)
+    if not any(failure.retryable for failure in store.result(id).failures):
+        messages.discard()
     return store.result(id)
 
 
@@ -106,9 +117,13 @@ class _PreparedChange(PreparedTask):
         super().__init__(change.task, store, context)
         self._change = change
 
+    def _sandbox_patch(self, attempt: Attempt) -> bytes:
+        patch, repository, base = self._change.patch, self._change.staged_in, self._change.task.base_commit
+        return staged_patch_for_sandbox(repository, Contents(repository, base), base) if repository else patch
+
     def verify(self, attempt: Attempt) -> Verification:
         patch, repository, base = self._change.patch, self._change.staged_in, self._change.task.base_commit
-        tested = staged_patch_for_sandbox(repository, Contents(repository, base), base) if repository else patch
+        tested = self._sandbox_patch(attempt)
         verification = self.verifier().verify(tested)
         if repository is None or tested == patch:
             return verification

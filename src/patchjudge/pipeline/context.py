@@ -12,6 +12,7 @@ from patchjudge.sandbox import SandboxGroup
 
 if TYPE_CHECKING:
     from patchjudge.agents import ChosenAgent
+    from patchjudge.review import Reviewer
 
 T = TypeVar("T")
 
@@ -92,6 +93,8 @@ class RunContext:
     agents: "Mapping[str, ChosenAgent]" = field(default_factory=dict)
     """By the name that their attempts have. Empty when this command starts none."""
     stop: StopSignal = field(default_factory=StopSignal)
+    reviewer: "Reviewer | None" = None
+    """None when this command reviews nothing."""
 
     @property
     def tries(self) -> int:

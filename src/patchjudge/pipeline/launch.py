@@ -16,6 +16,7 @@ from patchjudge.pipeline.context import RunContext
 from patchjudge.pipeline.judging import open_judge
 from patchjudge.pipeline.plan import Plan, agent_choice, merge_with_run
 from patchjudge.pipeline.redact import redacted_settings, still_redacted
+from patchjudge.pipeline.reviewing import with_reviewer
 from patchjudge.pipeline.scheduler import Watcher, schedule
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
@@ -46,6 +47,10 @@ def launch(
         refuse_unenforced_limits(context.settings, before=run.settings if command == "resume" else None)
     plan = plan or Plan()
     judge = open_judge(run, context)
+    if context.settings.review and command != "rescore":
+        if not context.tests:
+            raise InputError("--review follows a pass of the tests. Drop --no-tests, --outcomes and tests = false.")
+        context = with_reviewer(context, judge)
     waiting = Backlog(run).waiting() if run.launches else {}
     record = launch_record(run, command, context, waiting.values(), afresh)
     if waiting and command != "rescore":

@@ -1,13 +1,12 @@
 """What the attempts at one task share: its environment and its verifier.
 
-`agents` and `verify` are imported on first use, since many commands need neither.
+`agents`, `verify` and `review` are imported on first use, since many commands need none of them.
 """
 
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from patchjudge.pipeline.context import RunContext
@@ -17,12 +16,14 @@ from patchjudge.records.attempt import Attempt, AttemptId, Restoration
 from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.run import Result
 from patchjudge.records.settings import Settings
+from patchjudge.records.shell import EnvironmentInfo
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Outcome, Verification
 from patchjudge.sandbox import Environment, Sandbox, environment_for
 
 if TYPE_CHECKING:
     from patchjudge.agents import Workspace
+    from patchjudge.review.versions import Versions
     from patchjudge.verify import Verifier
     from patchjudge.verify.checks.task_cache import TaskCache
 
@@ -45,6 +46,7 @@ class PreparedTask:
         self._lock = threading.RLock()
         self._environment: Environment | TaskError | None = None
         self._verifier: Verifier | None = None
+        self._alternatives: dict[str, Environment] = {}
         self._patch_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._to_close = ExitStack()
 
@@ -101,21 +103,29 @@ class PreparedTask:
             raise SandboxError(tested.failure.message)
         if tested.outcome is not Outcome.PASSED:
             raise TaskError(tested.failure.message if tested.failure else "The reference does not pass its own tests.")
-        first = self.environment()
-        environments = chain([first], map(self._to_close.enter_context, first.alternatives()))
-        self._environment = next(each for each in environments if each.info == tested.environment)
+        self._environment = self._environment_like(tested.environment)
         runner = TestRunner(task, self._environment, self._settings)
         self._to_close.callback(runner.close)
         return TaskCache(Controls(runner, "", lambda key: []))
 
     def lock_for(self, key: str) -> threading.Lock:
-        """Hold it while testing the patch that has this key, so that another thread reuses the result."""
+        """Hold it while testing or reviewing the patch that has this key, so that another thread reuses the result."""
         with self._lock:
             return self._patch_locks[key]
 
     def verify(self, attempt: Attempt) -> Verification:
         """Run the tests, and then the checks, on the attempt's patch."""
         return self.verifier().verify(self._sandbox_patch(attempt))
+
+    def versions(self, result: Result) -> "Versions":
+        """The base, the patch and the reference for a review, in the environment where the tests passed."""
+        from patchjudge.review.versions import Versions
+
+        assert result.attempt
+        task = task_for_sandbox(self._task, self._settings)
+        task = task if self._settings.judge_reference else task.replace(reference=None)
+        environment = self._environment_like(result.verification.environment if result.verification else None)
+        return Versions(task, self._sandbox_patch(result.attempt), environment, self._settings)
 
     @contextmanager
     def rebuild_final_state(self, result: Result) -> Iterator[FinalState]:
@@ -129,6 +139,18 @@ class PreparedTask:
 
     def close(self) -> None:
         self._to_close.close()
+
+    def _environment_like(self, info: EnvironmentInfo | None) -> Environment:
+        """The tests may have worked only in one of the alternatives. If none matches, it is the usual environment."""
+        with self._lock:
+            usual = self.environment()
+            if info is None or info.digest == usual.info.digest:
+                return usual
+            if info.digest not in self._alternatives:
+                others = map(self._to_close.enter_context, usual.alternatives())
+                matching = (other for other in others if other.info.digest == info.digest)
+                self._alternatives[info.digest] = next(matching, usual)
+            return self._alternatives[info.digest]
 
     def _sandbox_patch(self, attempt: Attempt) -> bytes:
         assert attempt.patch

@@ -22,6 +22,7 @@ from patchjudge.pipeline.context import RunContext, StopSignal
 from patchjudge.pipeline.judging import JudgeStage
 from patchjudge.pipeline.prepared_task import PreparedTask
 from patchjudge.pipeline.result_store import FolderStore, ResultStore
+from patchjudge.pipeline.reviewing import announce_cost
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import StoreError
 from patchjudge.records.task import Task
@@ -44,6 +45,8 @@ def schedule(run: Writer, ids: Sequence[AttemptId], context: RunContext, judge: 
     ready_batches = judging.batches(id for id in ids if id not in unready)
     if watcher:
         watcher.begin(run, len(unready) + sum(map(len, ready_batches)))
+    if context.reviewer:
+        announce_cost(context, map(run.result, unready))
 
     with ExitStack() as stack:
         stack.callback(run.write_predictions)
@@ -60,7 +63,11 @@ def schedule(run: Writer, ids: Sequence[AttemptId], context: RunContext, judge: 
 
 
 def _needs_sandbox(id: AttemptId, store: ResultStore, context: RunContext) -> bool:
-    return (id.agent in context.agents and store.needs_attempt(id)) or (context.tests and store.needs_tests(id))
+    return (
+        (id.agent in context.agents and store.needs_attempt(id))
+        or (context.tests and store.needs_tests(id))
+        or (context.reviewer is not None and store.needs_review(id))
+    )
 
 
 def _start_workers(

@@ -10,6 +10,7 @@ from patchjudge.records.attempt import Attempt, AttemptId, SearchState
 from patchjudge.records.base import Blob, Record, now
 from patchjudge.records.errors import Failure, Owner
 from patchjudge.records.evidence import Evidence, in_brief, only_nothing_broke, what_ran
+from patchjudge.records.review import Review
 from patchjudge.records.score import Score
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
@@ -76,6 +77,8 @@ class Result:
     score: Score | None = None
     custom: dict[str, Score] = field(default_factory=dict)
     """The custom scorers' scores, by name."""
+    review: Review | None = None
+    """Its check and its findings are in `verification` too."""
 
     @property
     def outcome(self) -> Outcome:
@@ -105,7 +108,7 @@ class Result:
     @property
     def failures(self) -> list[Failure]:
         """In the order of the stages."""
-        stages = (self.attempt, self.verification, self.score, *self.custom.values())
+        stages = (self.attempt, self.verification, self.review, self.score, *self.custom.values())
         return [stage.failure for stage in stages if stage and stage.failure]
 
     @property

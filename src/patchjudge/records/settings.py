@@ -141,6 +141,14 @@ class AgentChoice(Record):
         return self
 
 
+class ReviewSettings(Record):
+    """Whether the judge's model also runs each patch to look for faults, and how much it may spend on one."""
+
+    review: bool = Field(default=False, description="Let the judge's model run each patch, and prove its objections.")
+    review_max_steps: int = Field(default=12, ge=2, description="Model calls in one review.")
+    review_max_tokens: int = Field(default=300_000, ge=1, description="Input and output tokens in one review.")
+
+
 class AgentSettings(ModelSettings):
     """Which agent works on the tasks, its limits and its checkpoints."""
 
@@ -293,6 +301,7 @@ class ScoringSettings(Record):
 
 
 class Settings(
+    ReviewSettings,
     ScoringSettings,
     ModelJudgeSettings,
     CheckSettings,

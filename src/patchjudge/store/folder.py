@@ -17,8 +17,8 @@ from patchjudge.records.run import Planned
 from patchjudge.store.disk import complete_size, replace
 
 FORMAT = 1
-_JOURNALS = ("launches", "plan", "tasks", "attempts", "verifications", "scores", "custom-scores")
-_LOGS = ("conversations", "judge-calls", "controls", "strengthening", "checkpoints/*")
+_JOURNALS = ("launches", "plan", "tasks", "attempts", "verifications", "reviews", "scores", "custom-scores")
+_LOGS = ("conversations", "review-calls", "judge-calls", "controls", "strengthening", "checkpoints/*")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The saved results of one stage (attempts, verifications or scores), and the index that resuming asks.
+"""The saved results of one stage (attempts, verifications, reviews or scores), and the index that resuming asks.
 
 Nothing is overwritten: each try appends a line. Two hashes on the line decide whether work has to be done again.
 
@@ -71,7 +71,7 @@ class ResultId(NamedTuple):
     attempt: AttemptId
     upstream_hash: str
     scorer: str = ""
-    """The judge's or custom scorer's name. Empty for attempts and verifications."""
+    """The judge's or custom scorer's name. Empty for the other stages."""
 
 
 class ResultInfo(NamedTuple):

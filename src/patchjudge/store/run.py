@@ -12,6 +12,7 @@ from patchjudge.records.attempt import Attempt, AttemptId
 from patchjudge.records.base import Log, Record, digest
 from patchjudge.records.errors import InputError
 from patchjudge.records.model import Message
+from patchjudge.records.review import Review
 from patchjudge.records.run import GitState, Launch, Planned, Result
 from patchjudge.records.score import BUILTIN, Score
 from patchjudge.records.settings import Settings
@@ -67,6 +68,7 @@ class Run:
         # Each journal is read before those that it refers to, so that a command at work does not look like damage.
         self.scores = self._stage_results("scores", SavedResult[Score])
         self.custom_scores = self._stage_results("custom-scores", SavedResult[Score])
+        self.reviews = self._stage_results("reviews", SavedResult[Review])
         self.verifications = self._stage_results("verifications", SavedResult[Verification], check_blobs=True)
         self._listed = {planned.id: planned for planned in self._journal("plan", Planned)}
         self.attempts = self._stage_results("attempts", SavedResult[Attempt], check_blobs=True)
@@ -151,12 +153,15 @@ class Run:
         judge = judge or self.judge
         result_id = self.score_result_id(id, judge)
         custom = self.custom_scores
+        verification = self.verifications.read(self.verification_result_id(id))
+        review = self.reviews.read(self.review_result_id(id))
         return Result(
             id=id,
             task=self.task_at(self.planned[id].task),
             judge=judge,
             attempt=self.attempts.read(self.attempt_result_id(id)),
-            verification=self.verifications.read(self.verification_result_id(id)),
+            verification=review.added_to(verification) if review else verification,
+            review=review,
             score=self.scores.read(result_id),
             custom={
                 name: score for name in list(custom.names) if (score := custom.read(result_id._replace(scorer=name)))
@@ -187,12 +192,19 @@ class Run:
         attempt = self.current_attempt(id)
         return ResultId(id, _upstream_hash(self.planned[id].task, attempt.cache_key if attempt else None))
 
-    def score_result_id(self, id: AttemptId, name: str) -> ResultId:
-        """A score by the judge or scorer `name` depends on the task, the patch and the current verification."""
+    def review_result_id(self, id: AttemptId) -> ResultId:
+        """A review depends on the task, the patch and the current verification."""
         tested = self.verification_result_id(id)
         verification = self.verifications.current(tested)
         cache_key = verification.cache_key if verification else None
-        return ResultId(id, _upstream_hash(tested.upstream_hash, cache_key), name)
+        return ResultId(id, _upstream_hash(tested.upstream_hash, cache_key))
+
+    def score_result_id(self, id: AttemptId, name: str) -> ResultId:
+        """A score by the judge or scorer `name` depends on those, and on the current review if there is one."""
+        reviewed = self.review_result_id(id)
+        if review := self.reviews.current(reviewed):
+            return ResultId(id, _upstream_hash(reviewed.upstream_hash, review.cache_key), name)
+        return ResultId(id, reviewed.upstream_hash, name)
 
     def _is_whole(self, planned: Planned) -> bool:
         has_patch = not planned.imported or self.attempts.current(ResultId(planned.id, planned.source))

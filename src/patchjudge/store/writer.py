@@ -4,13 +4,15 @@ import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from patchjudge.records.attempt import Attempt, AttemptId, Checkpoint, Prediction
 from patchjudge.records.base import Log, digest
 from patchjudge.records.errors import InputError
-from patchjudge.records.model import ModelCall, Usage
+from patchjudge.records.model import Message, ModelCall, Usage
+from patchjudge.records.review import Review
 from patchjudge.records.run import Launch, Planned, prediction_row
 from patchjudge.records.score import Score
 from patchjudge.records.task import Task
@@ -20,6 +22,7 @@ from patchjudge.store.folder import Inventory, RunFolder, journal_sizes
 from patchjudge.store.journal import Blobs, Journal
 from patchjudge.store.results import CacheKey, ResultId, ResultState, SpecialKey, StageResults
 from patchjudge.store.run import R, Run, SavedTask, log
+from patchjudge.util.limits import Spent
 
 
 class Writer(Run):
@@ -133,6 +136,12 @@ class Writer(Run):
             result_id, verification, cache_key=key, launch_number=self._launch_number, state=state, sync=True
         )
 
+    def save_review(self, id: AttemptId, key: str, review: Review) -> None:
+        result_id, state = self.review_result_id(id), ResultState.of(review.failure)
+        if state is not ResultState.DONE:
+            key = digest(key, state.value, self._launch_number)  # Its scores must not pass for a finished one's.
+        self.reviews.add(result_id, review, cache_key=key, launch_number=self._launch_number, state=state, sync=True)
+
     def save_score(
         self, results: StageResults[Score], id: AttemptId, key: CacheKey, score: Score, *, sync: bool = True
     ) -> None:
@@ -162,9 +171,15 @@ class Writer(Run):
     def strengthening_logs(self, prefix: str, kind: type[R]) -> list[Log[R]]:
         return [self.strengthening(path.stem, kind) for path in self.path.glob(f"strengthening/{prefix}*.jsonl")]
 
+    def review_messages(self, key: str) -> Log[Message]:
+        return self._journal(f"review-calls/{key}", Message)
+
     def judge_usage(self) -> Usage:
+        """What the judge's model has cost, in reviews too."""
+        reviews = (self.review_messages(path.stem) for path in self.path.glob("review-calls/*.jsonl"))
+        reviewing = Spent.on(chain.from_iterable(reviews)).usage
         logs = (self._journal(f"judge-calls/{path.stem}", ModelCall) for path in self.path.glob("judge-calls/*.jsonl"))
-        return sum((call.usage for calls in logs for call in calls), Usage())
+        return sum((call.usage for calls in logs for call in calls), reviewing)
 
     def checkpoints(self, id: AttemptId) -> Log[Checkpoint]:
         """The attempt's checkpoints. Each builds on the one before, so all are dropped if one is damaged."""

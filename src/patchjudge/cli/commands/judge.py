@@ -44,6 +44,7 @@ def judge_command(
     judge_model: options.JudgeModel = None,
     judge_url: options.JudgeUrl = None,
     judge_samples: options.JudgeSamples = None,
+    review: options.Review = False,
     assignments: options.Set = None,
 ) -> None:
     """Judge one patch, a branch, a commit range or uncommitted work."""
@@ -76,6 +77,7 @@ def judge_command(
         judge_model=judge_model,
         judge_url=judge_url,
         judge_samples=judge_samples,
+        review=review or None,
     )
     task = Task(
         instance_id=issue.stem if issue else "change",

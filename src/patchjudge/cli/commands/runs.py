@@ -51,6 +51,7 @@ def run_command(
     judge_model: options.JudgeModel = None,
     judge_url: options.JudgeUrl = None,
     judge_samples: options.JudgeSamples = None,
+    review: options.Review = False,
     scorers: options.Scorers = None,
     cluster: options.Cluster = None,
     assignments: options.Set = None,
@@ -77,6 +78,7 @@ def run_command(
         judge_model=judge_model,
         judge_url=judge_url,
         judge_samples=judge_samples,
+        review=review or None,
         scorers=scorers,
         cluster=cluster,
     )
@@ -123,6 +125,7 @@ def eval_command(
     judge_model: options.JudgeModel = None,
     judge_url: options.JudgeUrl = None,
     judge_samples: options.JudgeSamples = None,
+    review: options.Review = False,
     scorers: options.Scorers = None,
     cluster: options.Cluster = None,
     assignments: options.Set = None,
@@ -140,6 +143,7 @@ def eval_command(
         judge_model=judge_model,
         judge_url=judge_url,
         judge_samples=judge_samples,
+        review=review or None,
         scorers=scorers,
         cluster=cluster,
     )
