@@ -46,7 +46,13 @@ _TOPICS = (
 )
 
 STATIC_RULES = tuple(value for topic in _TOPICS for value in vars(topic).values() if isinstance(value, Rule))
-OTHER_FINDINGS = (*other_findings.TEST_RUN, *other_findings.CHECKS, *other_findings.LIMITS, *other_findings.MODEL_JUDGE)
+OTHER_FINDINGS = (
+    *other_findings.TEST_RUN,
+    *other_findings.CHECKS,
+    *other_findings.REVIEW,
+    *other_findings.LIMITS,
+    *other_findings.MODEL_JUDGE,
+)
 
 RULES: Mapping[str, Rule] = MappingProxyType({rule.id: rule for rule in (*STATIC_RULES, *OTHER_FINDINGS)})
 """Every kind of finding, by id. A plugin's findings are not among them."""

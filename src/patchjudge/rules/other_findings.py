@@ -1,4 +1,4 @@
-"""The findings that no static rule makes: those of the test run, the checks, the size limit and the model judge."""
+"""The findings that no static rule makes: those of the test run, the checks, the size limit and a model."""
 
 from patchjudge.records.finding import Severity
 from patchjudge.records.score import Dimensions
@@ -129,6 +129,21 @@ CHECKS = (
         why="The tests pass just the same without the change to one function.",
         severities=[Severity.MINOR],
         cost=CostClass.TIE_BREAK,
+    ),
+)
+
+REVIEW = (
+    Rule(
+        "review-regression",
+        why="A reviewer's script passes on the base and on any reference, and fails with the patch.",
+        severities=[Severity.BLOCKER],
+        cost=CostClass.REGRESSION,
+    ),
+    Rule(
+        "review-incomplete-fix",
+        why="A reviewer's script for what the issue asks fails with the patch, and passes with a fuller fix.",
+        severities=[Severity.BLOCKER],
+        cost=CostClass.FAULT,
     ),
 )
 
