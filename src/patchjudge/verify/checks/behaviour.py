@@ -8,7 +8,7 @@ from patchjudge.verify import rebuild
 from patchjudge.verify.checks.context import CheckContext, Skipped
 from patchjudge.verify.checks.probes import probe_set, reproduction
 from patchjudge.verify.checks.probes.differences import Bug, Difference, Kind, Objection, differences_in, objections
-from patchjudge.verify.checks.probes.execution import Batch, in_batches
+from patchjudge.verify.checks.probes.execution import Batch, by_id, in_batches
 from patchjudge.verify.checks.probes.focus import Focus
 from patchjudge.verify.checks.probes.model import Entry, Probe, Trace
 from patchjudge.verify.checks.probes.statements import is_expression, needed_for
@@ -29,7 +29,10 @@ def check(context: CheckContext) -> str:
     differing = [each for each in entries if each.probe.id in traces and _differs(each, traces[each.probe.id])]
     entries = [*(each for each in entries if each.base), *_with_the_base(task, differing)]
 
-    unvaried = [each.probe.host for each in differing if each.stable and not each.probe.seed]
+    unchanged = (each for each in entries if each.base and each.stable and not (each.probe.seed or each.changed_steps))
+    unvaried = [
+        each.probe.host for each in unchanged if each.probe.id in traces and _differs(each, traces[each.probe.id])
+    ]
     context.suspect_files += dict.fromkeys(host.path for host in unvaried if host)
     context.probed = not context.other_changes
 
@@ -70,11 +73,11 @@ def _batches(entries: Sequence[Entry]) -> list[Batch]:
 
 def _replay(context: CheckContext, task: ProbedTask, sets: Sequence[Sequence[Entry]]) -> dict[str, Trace]:
     traces = task.run(context.sandbox(), [batch for entries in sets for batch in _batches(entries)])
-    by_id = {trace.id: trace for trace in reversed(traces)}
-    missing = [entry for entry in sets[0] if entry.probe.id not in by_id]
+    first = by_id(reversed(traces))
+    missing = [entry for entry in sets[0] if entry.probe.id not in first]
     if 2 * len(missing) > len(sets[0]) and all(trace.finished for trace in traces):
         raise PatchJudgeError("the probes run on the base and the reference, but not with the patch")
-    return by_id
+    return first
 
 
 def _differs(entry: Entry, trace: Trace) -> bool:
@@ -84,7 +87,7 @@ def _differs(entry: Entry, trace: Trace) -> bool:
 def _with_the_base(task: ProbedTask, differing: Sequence[Entry]) -> list[Entry]:
     """The probes that were aimed at this patch have not yet run on the base."""
     lacking = [entry for entry in differing if entry.base is None][:_MOST_FOR_THE_BASE]
-    base = {trace.id: trace for trace in task.run(task.cache.sandbox("base"), _batches(lacking))}
+    base = by_id(task.run(task.cache.sandbox("base"), _batches(lacking)))
     return [entry.replace(base=base[entry.probe.id]) for entry in lacking if entry.probe.id in base]
 
 
@@ -101,9 +104,7 @@ def _confirmed(
     limits = {probe: _limit(each.entry) for _, each, probe in candidates}
     batches = [Batch([probe], [limit]) for probe, limit in limits.items()]
     versions = (task.cache.sandbox("base"), task.cache.sandbox("reference"), context.sandbox())
-    base, reference, patch = (
-        {trace.id: trace for trace in task.run(version, batches, hash_seed=1, exact=True)} for version in versions
-    )
+    base, reference, patch = (by_id(task.run(version, batches, hash_seed=1, exact=True)) for version in versions)
     reported = set()
     for objection, first, probe in candidates:
         if objection.rule not in reported and all(probe.id in traces for traces in (base, reference, patch)):
@@ -128,7 +129,9 @@ def _shortened(found: Difference) -> list[Probe]:
     if probe.style != "observed":
         return [probe]
     steps = probe.steps[: found.step + 1]
-    actions = [index for index, step in enumerate(steps) if is_expression(step) and not seen[index].values]
+    actions = [
+        index for index, step in enumerate(steps) if seen[index].acted and (seen[index].writes or is_expression(step))
+    ]
     needed = tuple(steps[index] for index in needed_for(steps, [found.step], actions))
     return [probe.replace(steps=each) for each in dict.fromkeys([needed, steps])]
 

@@ -6,7 +6,8 @@ issue may leave the choice open, so it takes more to hold that against a patch.
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from enum import Enum, auto
@@ -106,8 +107,12 @@ def _observed_kind(base: Observation, reference: Observation, patch: Observation
 
 
 def _names(seen: Observation) -> set[str]:
-    """Without the names of types that the harness adds."""
-    return set(re.findall(r"[A-Za-z_]\w*", re.sub(r" \(\w+\)", "", " ".join(seen.values))))
+    return set(re.findall(r"[A-Za-z_]\w*", _without_types(seen)))
+
+
+def _without_types(seen: Observation) -> str:
+    """The harness adds a value's type in brackets."""
+    return re.sub(r" \(\w+\)", "", " ".join(seen.values))
 
 
 def _differs_where_they_agree(base: Observation, reference: Observation, patch: Observation) -> bool:
@@ -134,17 +139,22 @@ class Bug:
 
     def __init__(self, entries: Sequence[Entry], issue: str) -> None:
         self._named = set(re.findall(r"\w+", issue))
-        steps = [(entry, *pair) for entry in entries if entry.stable for pair in _paired(entry)]
-        changed = [(entry, base, fixed) for entry, base, fixed in steps if base.behaviour != fixed.behaviour]
-        self.fixed = {entry.probe.id for entry, _, fixed in changed if not fixed.crashed}
+        entries = [entry for entry in entries if entry.stable and entry.base and entry.probe.style == "observed"]
+        changed = [(entry, *pair) for entry in entries for pair in entry.changed_steps]
+        self.fixed = {entry.probe.id for entry in entries if entry.shows_the_bug}
         """The probes whose result the reference changes."""
         self.errors = {_error(base) for entry, base, fixed in changed if not (entry.probe.seed or fixed.raises)}
         """The exceptions that the reference does away with in the tests and the issue's examples."""
         self.added = {fixed.raises for _, base, fixed in changed if fixed.deliberate and not base.raises}
-        written = [fixed for entry, _, fixed in steps if not entry.probe.seed and entry.probe.origin != "issue"]
-        self.tested = {_error(fixed) for fixed in written if fixed.deliberate}
-        """The exceptions that tests and doctests expect."""
         unvaried = [entry for entry in entries if not entry.probe.seed]
+        written = [step for entry in unvaried if entry.probe.origin != "issue" for step in entry.reference.steps]
+        self.tested = {_error(step) for step in written if step.deliberate}
+        """The exceptions that tests and doctests expect."""
+        results = [(base, fixed) for _, base, fixed in changed if not (base.raises or fixed.raises)]
+        self.words_added = {word for base, fixed in results for word in _gained(base, fixed)}
+        self.words_removed = {word for base, fixed in results for word in _gained(fixed, base)}
+        targets = (entry for entry in unvaried if entry.probe.origin == "target")
+        self._places = {place for entry in targets for place in _places(entry)}
         self.hosts = {entry.probe.host for entry in unvaried if entry.probe.id in self.fixed and entry.probe.host}
 
     def is_asked_for(self, entry: Entry) -> bool:
@@ -156,16 +166,26 @@ class Bug:
         named = probe.change == "neighbour" and callees <= {"", *self._named}
         return probe.origin in ("target", "issue") and (probe.change == "option" or named)
 
+    def is_the_same_bug(self, entry: Entry) -> bool:
+        """A reference may mend more than its issue asks. This probe enters no changed code that the targets do not."""
+        return _places(entry) <= self._places or not self._places
+
     def is_near(self, entry: Entry) -> bool:
         """Whether a probe is a variation of one that shows the bug. There, a patch may rightly fix more."""
         probe = entry.probe
         moved_closer = any(change in probe.change for change in ("example", "neighbour", "named type"))
-        return probe.origin in ("target", "issue") or probe.host in self.hosts or moved_closer
+        return (
+            probe.origin in ("target", "issue") or probe.host in self.hosts or probe.seed in self.fixed or moved_closer
+        )
 
 
-def _paired(entry: Entry) -> Iterable[tuple[Observation, Observation]]:
-    observed = entry.base and entry.probe.style == "observed"
-    return zip(entry.base.steps if entry.base and observed else (), entry.reference.steps, strict=False)
+def _places(entry: Entry) -> set[int]:
+    return {place for step in entry.reference.steps for place in step.reached}
+
+
+def _gained(before: Observation, after: Observation) -> set[str]:
+    """The words and marks that the second result has more of."""
+    return set(Counter(_words(after)) - Counter(_words(before)))
 
 
 def _error(seen: Observation) -> tuple[str | None, str]:
@@ -212,11 +232,25 @@ def _convincing(unfixed: Sequence[Difference], bug: Bug) -> list[Difference]:
         return list(unfixed)
     same_error = [each for each in unfixed if each.kind is Kind.STILL_RAISES and _error(each.patch) in bug.errors]
     slight = [each for each in unfixed if _is_slight_variation_of_the_bug(each.entry.probe)]
+    ordinary = [each for each in unfixed if _is_ordinary(each) and bug.is_the_same_bug(each.entry)]
     return [
         *same_error,
+        *(ordinary if len(ordinary) > 1 else ()),
         *(slight if len(slight) > 1 else ()),
         *(each for each in unfixed if bug.is_asked_for(each.entry)),
     ]
+
+
+def _is_ordinary(unfixed: Difference) -> bool:
+    """The input is of a kind that tests pass there, and the reference returns more than another type of the same."""
+    base, reference = unfixed.base, unfixed.reference
+    only_the_type = base.values != reference.values and _without_types(base) == _without_types(reference)
+    return not (_is_odd(unfixed.entry.probe) or reference.raises or only_the_type)
+
+
+def _is_odd(probe: Probe) -> bool:
+    """Such an input may be nonsense that only happened to work."""
+    return not set(probe.change.split(", ")).isdisjoint(MAY_CHANGE_THE_TYPE)
 
 
 def _is_slight_variation_of_the_bug(probe: Probe) -> bool:
@@ -232,9 +266,7 @@ def _is_first_run(failure: Difference) -> bool:
 
 def _is_regression(change: Difference, bug: Bug) -> bool:
     probe, patch, reference = change.entry.probe, change.patch, change.reference
-    kinds = set(probe.change.split(", "))
-    # Such an input may be nonsense that only happened to work.
-    odd = not kinds.isdisjoint(MAY_CHANGE_THE_TYPE)
+    odd = _is_odd(probe)
     match change.kind:
         case Kind.NEW_EXCEPTION:
             # Where the fix is to reject some inputs, a patch may reject a few more.
@@ -242,11 +274,21 @@ def _is_regression(change: Difference, bug: Bug) -> bool:
             return not (stricter or (odd and patch.raises in _UNSUPPORTED))
         case Kind.LOST_EXCEPTION:
             return _error(reference) in bug.tested and reference.raises not in _UNSUPPORTED and probe.origin != "issue"
-    if probe.origin == "issue" and not probe.seed:
+    if (probe.origin == "issue" and not probe.seed) or _only_adds_what_the_fix_adds(change, bug):
         return False
     if probe.seed and bug.is_near(change.entry):
-        return all(kind.startswith("text") for kind in kinds) and len(_words(reference)) >= _LONG_TEXT
+        texts = all(kind.startswith("text") for kind in probe.change.split(", "))
+        lost = _names(reference) - _names(patch) - bug.words_removed
+        return (texts and len(_words(reference)) >= _LONG_TEXT) or bool(lost and bug.words_added and not odd)
     return not (odd and reference.values != patch.values and sorted(_words(reference)) == sorted(_words(patch)))
+
+
+def _only_adds_what_the_fix_adds(change: Difference, bug: Bug) -> bool:
+    """Within an object's `repr`, as when an attribute is set on more nodes than need it. Text is output, and counts."""
+    reference, patch = change.reference, change.patch
+    gained = _gained(reference, patch)
+    is_object = all(value.startswith("<") for value in patch.values)
+    return bool(gained) and is_object and gained <= bug.words_added and not _gained(patch, reference)
 
 
 def _words(seen: Observation) -> list[str]:

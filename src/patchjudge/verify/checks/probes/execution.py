@@ -107,6 +107,10 @@ def read_traces(results: bytes) -> list[Trace]:
     return traces
 
 
+def by_id(traces: Iterable[Trace]) -> dict[str, Trace]:
+    return {trace.id: trace for trace in traces}
+
+
 def tests_of(source: str) -> dict[str, Function]:
     """The tests that can host a probe, as `Class.method`. Each call gives trees of its own."""
     found = definitions(statements(source))

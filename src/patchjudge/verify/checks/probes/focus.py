@@ -66,6 +66,12 @@ class Focus:
         constants, types = (*self.constants, *_constants(around)), (*self.types, *_types(around))
         return Focus(self.scopes, *(tuple(dict.fromkeys(each))[:_MOST_HINTS] for each in (constants, types)))
 
+    def words(self, sources: Mapping[str, str]) -> frozenset[str]:
+        """The longer names and words in the changed functions, such as the settings that they read."""
+        nodes = list(_code(self.code(sources)))
+        texts = (str(getattr(node, "attr", "") or getattr(node, "id", "")) for node in nodes)
+        return frozenset(re.findall(r"[A-Za-z_]\w{4,}", " ".join([*texts, *_constants(nodes), *self.constants])))
+
     def options(self, sources: Mapping[str, str]) -> list[str]:
         """The keyword arguments that the changed functions take."""
         names = []

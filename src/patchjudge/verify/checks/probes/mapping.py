@@ -120,7 +120,7 @@ def _candidates(task: ProbedTask, focus: Focus, search: Search) -> list[Probe]:
     wanted |= dict.fromkeys(focus.names, _CHANGED)
     paths = filter(task.sources.__contains__, focus.paths)
     doctests = [each for path in paths for each in seeds.from_doctests(task.sources[path], task.cache.module_of(path))]
-    issue = seeds.from_issue(task.issue, task.imports())
+    issue = seeds.from_issue(task.issue, task.imports(), task.vocabulary())
     tests = _likeliest_tests(task, task.test_files_near(focus)[: search.files], wanted, search.tests)
     return [*([issue] if issue.steps else []), *tests, *seeds.likeliest(doctests, wanted, search.doctests)]
 

@@ -90,6 +90,11 @@ class Observation(Record):
     def crashed(self) -> bool:
         return self.raises is not None and not self.deliberate
 
+    @property
+    def acted(self) -> bool:
+        """It wrote a file, or gave no value and so was run for its effect."""
+        return bool(self.writes) or not (self.values or self.raises)
+
 
 class Trace(Record):
     """One run of one probe."""
@@ -131,3 +136,14 @@ class Entry(Record):
     """For a probe that is aimed at one patch, the base runs only where that patch differs from the reference."""
     stable: bool = True
     """The reference repeats itself. Other entries stay in their set, so that every version runs the same sequence."""
+
+    @property
+    def changed_steps(self) -> list[tuple[Observation, Observation]]:
+        """What the base and the reference do, at each observed step where that differs."""
+        base = self.base.steps if self.base and self.probe.style == "observed" else ()
+        pairs = zip(base, self.reference.steps, strict=False)
+        return [(before, after) for before, after in pairs if before.behaviour != after.behaviour]
+
+    @property
+    def shows_the_bug(self) -> bool:
+        return any(not after.crashed for _, after in self.changed_steps)

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from random import Random
 from typing import NamedTuple
 
@@ -14,12 +15,12 @@ from patchjudge.code.python import statements
 from patchjudge.verify.checks.probes.model import Probe
 from patchjudge.verify.checks.probes.seeds import Seed
 from patchjudge.verify.checks.probes.statements import callee, is_expression, is_literal, names_in
-from patchjudge.verify.checks.probes.text_mutation import vary_text
+from patchjudge.verify.checks.probes.text_mutation import vary_text, with_word, without_a_line
 from patchjudge.verify.checks.probes.vocabulary import LOOSE_KEYS, Slot, Value, Vocabulary, slots_in
 
-_TWO_CHANGES, _DATA_CHANGES = 0.3, 0.5
+_TWO_CHANGES, _DATA_CHANGES, _TRIGGERS, _RELATED = 0.3, 0.5, 0.35, 0.4
 _COMMON_VALUES = 80
-_MOST_VARIATIONS, _MOST_MISSES = 500, 60
+_MOST_VARIATIONS, _MOST_MISSES, _MOST_PARTS, _CANDIDATES = 600, 60, 40, 20
 _MANY_FACTORS = 150
 """A project whose tests multiply this many different things has values that mix freely with numbers."""
 _TOKEN = re.compile(r"(?:(?<=\\n)|(?<![\w\\]))(?:[A-Za-z_]\w*|\d{1,6})(?!\w)")
@@ -41,6 +42,12 @@ class Hints:
     """Public functions that lead to the changed code."""
     examples: Sequence[Value] = ()
     """Values from the tests and examples that show the bug."""
+    texts: Sequence[str] = ()
+    """The texts that those tests and examples pass."""
+    triggers: Sequence[str] = ()
+    """Words that may bring the bug about in another test."""
+    nearby: frozenset[str] = frozenset()
+    """The words of the changed code. Values and settings that mention one are borrowed more often."""
     data: Sequence[tuple[str, str]] = ()
     """The data files that come with the hidden tests, each with its text."""
     weight: int = 1
@@ -70,7 +77,7 @@ class Mutator:
     def worth(self, seed: Seed) -> int:
         """How many variations are worth trying: more where there is more to vary, and more to put in its place."""
         self._seed = seed
-        inputs = sum(self._weight(slot) for step in seed.probe.steps[: seed.inputs] for slot in _places(step))
+        inputs = sum(self._weight(slot) for step in seed.probe.steps[: seed.inputs] for slot in self._slots(step))
         inputs *= 2 if self._hints.data and seed.probe.origin == "target" else 1
         return min(_MOST_VARIATIONS, int(inputs * (15 + len(self._common))))
 
@@ -80,33 +87,53 @@ class Mutator:
         random = self._random = Random(probe.id)
         seen, misses = {(probe.steps, probe.data)}, 0
         files = self._hints.data if probe.origin == "target" else ()
+        smaller = list(self._smaller(files))
+        random.shuffle(smaller)
         while misses < _MOST_MISSES:
-            steps, kinds, data = list(probe.steps[: seed.inputs]), list[str](), probe.data
-            for _ in range(1 + (len(seen) > 10 and random.random() < _TWO_CHANGES)):
-                if files and random.random() < _DATA_CHANGES:
-                    path, text = random.choice(files)
-                    kind, text = self._vary_file(path, text)
-                    kinds, data = [*kinds, kind], ((path, text),)
-                elif changed := self._vary(steps, known):
-                    kind, steps = changed
-                    kinds.append(kind)
-            whole = (*steps, *probe.steps[seed.inputs :])
-            misses = misses + 1 if (whole, data) in seen else 0
+            if smaller and len(seen) % 3 == 1:
+                kinds, varied = ["text part"], smaller.pop()
+            else:
+                kinds, varied = self._at_random(
+                    files, known, changes=1 + (len(seen) > 10 and random.random() < _TWO_CHANGES)
+                )
+            misses = misses + 1 if (varied.steps, varied.data) in seen else 0
             if not misses:
-                seen.add((whole, data))
-                yield probe.replace(steps=whole, data=data, seed=probe.id, change=", ".join(kinds))
+                seen.add((varied.steps, varied.data))
+                yield varied.replace(seed=probe.id, change=", ".join(filter(None, [probe.change, *kinds])))
 
-    def _vary_file(self, path: str, text: str) -> tuple[str, str]:
-        """A Python file must still parse."""
-        for _ in range(_MOST_MISSES):
-            kind, varied = vary_text(text, self._hints.words, (), self._random)
-            if varied != text and (statements(varied) or not path.endswith(".py")):
-                return kind, varied
-        return "text", text
+    def _smaller(self, files: Sequence[tuple[str, str]]) -> Iterator[Probe]:
+        """Each line of a text, and each item of a list, left out. A narrow fix often needs one of them."""
+        probe = self._seed.probe
+        for index, step in enumerate(probe.steps[: self._seed.inputs]):
+            for slot in self._slots(step):
+                for source in islice(_without_a_part(slot.node), _MOST_PARTS):
+                    if new := _replaced(step, slot.node, Change("", "{v}", Value(source, ""))):
+                        yield probe.replace(steps=(*probe.steps[:index], new, *probe.steps[index + 1 :]))
+        for path, text in files:
+            yield from (probe.replace(data=((path, each),)) for each in islice(without_a_line(text), _MOST_PARTS))
+
+    def _at_random(
+        self, files: Sequence[tuple[str, str]], known: Collection[str], changes: int
+    ) -> tuple[list[str], Probe]:
+        probe, inputs, random = self._seed.probe, self._seed.inputs, self._random
+        steps, kinds, data = list(probe.steps[:inputs]), [], probe.data
+        for _ in range(changes):
+            if files and random.random() < _DATA_CHANGES:
+                path, text = random.choice(files)
+                kind, text = vary_text(text, self._hints.words, (), random)
+                kinds, data = [*kinds, kind], ((path, text),)
+            elif changed := self._vary(steps, known):
+                kind, steps = changed
+                kinds.append(kind)
+        return kinds, probe.replace(steps=(*steps, *probe.steps[inputs:]), data=data)
+
+    def _slots(self, step: str) -> tuple[Slot, ...]:
+        """A private function that a target test calls is part of the task, so its texts are varied too."""
+        return (*_places(step), *(_private_texts(step) if self._seed.probe.origin == "target" else ()))
 
     def _vary(self, steps: list[str], known: Collection[str]) -> tuple[str, list[str]] | None:
         random = self._random
-        places = [(index, node) for index, step in enumerate(steps) for node in _places(step)]
+        places = [(index, node) for index, step in enumerate(steps) for node in self._slots(step)]
         if not places or random.random() < 0.06:
             return self._vary_statements(steps, known)
         # The last step is the one that reaches the changed code.
@@ -143,7 +170,7 @@ class Mutator:
         actions = [index for index, step in enumerate(earlier) if is_expression(step) or names_in(step).alters]
         kind = random.choice(["setting", "setting", "context", "dropped step", "repeated step"])
         if kind == "setting" and settings:
-            setting = random.choice(settings)
+            setting = self._choose(settings)
             if (prelude := vocabulary.prelude(setting, bound)) is not None:
                 return kind, [*earlier, *prelude, setting.source, last]
         if kind == "context" and vocabulary.contexts:
@@ -189,7 +216,12 @@ class Mutator:
         return self._random.choices(makers, weights)[0]()  # type: ignore[no-any-return]
 
     def _borrowed(self, kind: str, values: Collection[Value], template: str = "{v}") -> Change | None:
-        return Change(kind, template, self._random.choice(list(values))) if values else None
+        return Change(kind, template, self._choose(list(values))) if values else None
+
+    def _choose(self, values: Sequence[Value]) -> Value:
+        candidates = self._random.choices(values, k=_CANDIDATES if self._random.random() < _RELATED else 1)
+        related = (each for each in candidates if not self._hints.nearby.isdisjoint(re.findall(r"\w+", each.source)))
+        return next(related, candidates[0])
 
     def _any_value(self) -> Change | None:
         """A value that the project's tests often use, alone or inside one of their common functions."""
@@ -220,12 +252,16 @@ class Mutator:
         peers = [each.source for each in self._vocabulary.values.get(key, ()) if each.source[0] in "'\""]
         others = [ast.literal_eval(peer) for peer in self._random.sample(peers, min(3, len(peers))) if _is_text(peer)]
         plain = text.decode("latin-1") if isinstance(text, bytes) else text
+        if self._seed.probe.origin in ("test", "doctest"):
+            if self._hints.triggers and self._random.random() < _TRIGGERS:
+                new = with_word(plain, self._random.choice(self._hints.triggers), self._random)
+                return Change("text example", "{v}", _literal(new, like=text))
+            others += self._random.sample(self._hints.texts, min(1, len(self._hints.texts)))
         kind, new = vary_text(plain, self._hints.words, others, self._random)
         # The lines of a long text are mostly independent, so one run can try several changes.
         for _ in range(self._random.randrange(1 + min(plain.count("\n") // 3, 2))):
             new = vary_text(new, self._hints.words, others, self._random)[1]
-        source = repr(new.encode("latin-1", "replace") if isinstance(text, bytes) else new)
-        return Change(kind, "{v}", Value(source, ""))
+        return Change(kind, "{v}", _literal(new, like=text))
 
     def _arithmetic(self) -> Change | None:
         if not (other := self._any_value()):
@@ -343,6 +379,25 @@ def _places(step: str) -> tuple[Slot, ...]:
         found += [slot._replace(key="") if slot.node is whole else slot for slot in slots]
         found += [Slot(node, top, "") for node in calls]
     return tuple(found)
+
+
+@lru_cache(maxsize=2**12)
+def _private_texts(step: str) -> tuple[Slot, ...]:
+    calls = [node for top in statements(step) for node in ast.walk(top) if isinstance(node, ast.Call)]
+    private = (call for call in calls if re.fullmatch(r"_\w*[^_]", callee(call)))
+    return tuple(Slot(each, call, "") for call in private for each in call.args if _is_text(ast.unparse(each)))
+
+
+def _without_a_part(node: ast.expr) -> Iterator[str]:
+    match node:
+        case ast.Constant(str() as text):
+            yield from map(repr, without_a_line(text))
+        case ast.List(items) | ast.Tuple(items) if len(items) > 1:
+            yield from (ast.unparse(type(node)([each for each in items if each is not item])) for item in items)
+
+
+def _literal(text: str, like: str | bytes) -> Value:
+    return Value(repr(text.encode("latin-1", "replace") if isinstance(like, bytes) else text), "")
 
 
 def _replaced(step: str, node: ast.expr, change: Change) -> str | None:

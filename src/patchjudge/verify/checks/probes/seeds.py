@@ -19,6 +19,7 @@ from patchjudge.verify.checks.probes.statements import (
     observing,
     typed_in,
 )
+from patchjudge.verify.checks.probes.vocabulary import Vocabulary
 
 _NOT_TO_RUN = re.compile(r"xfail|expectedfailure|slow|network|\bskip\b", re.IGNORECASE)
 _MOST_STEPS, _LONGEST_ISSUE = 150, 50_000
@@ -59,11 +60,16 @@ def from_target(host: Host, test: Function, old: Function | None) -> tuple[Probe
     return asserted.replace(steps=tuple(observing(body[-_MOST_STEPS:])), style="observed"), asserted
 
 
-def from_issue(issue: str, imports: Sequence[str]) -> Probe:
-    """Snippets often leave their imports out, so they start with the given ones."""
+def from_issue(issue: str, imports: Sequence[str], vocabulary: Vocabulary) -> Probe:
+    """Snippets often leave out their imports and variables. Those come from `imports`, or else from any test."""
     steps = observing(code_in(issue[:_LONGEST_ISSUE]))[:_MOST_STEPS]
     used = {name for step in steps for name in names_in(step).reads}
-    return Probe(steps=(*(each for each in imports if names_in(each).binds & used), *steps), origin="issue")
+    start = [each for each in imports if names_in(each).binds & used]
+    known = {name for step in (*start, *steps) for name in names_in(step).binds}
+    for name in sorted(used - known):
+        start += vocabulary.any_definition(name, known)
+        known.update(*(names_in(step).binds for step in start))
+    return Probe(steps=(*start, *steps), origin="issue")
 
 
 def from_doctests(source: str, module: str) -> Iterator[Probe]:
@@ -100,7 +106,7 @@ def seeds_in(probe: Probe, trace: Trace, classes: Collection[str]) -> Iterator[S
     arguments = len(trace.literals)
     seen = dict(enumerate(trace.steps, start=arguments))
     steps = probe.steps[: arguments + len(trace.steps)]
-    actions = [i for i, each in seen.items() if not (each.values or each.raises) and _may_act(steps[i])]
+    actions = [i for i, each in seen.items() if each.acted and (each.writes or _may_act(steps[i]))]
     usable = {index for index, each in seen.items() if not each.crashed} | set(range(arguments))
     reaching = [i for i, each in seen.items() if each.reached or not names_in(steps[i]).reads.isdisjoint(classes)]
     if probe.origin == "target" and not reaching:

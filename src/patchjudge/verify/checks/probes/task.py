@@ -45,6 +45,7 @@ class ProbedTask:
             path: data.decode("utf-8-sig", errors="replace") for path, data in fixed.items()
         }
         self.focus = Focus.of(cache.reference_changes)
+        self.widened_focus = self.focus.widened(self.reference_sources)
         self.targets = self._targets()
 
     def run(
@@ -111,7 +112,8 @@ class ProbedTask:
         return self.cache.once("vocabulary", self._read_vocabulary)
 
     def _read_vocabulary(self) -> Vocabulary:
-        vocabulary, room = Vocabulary(), _VOCABULARY_CHARACTERS
+        package = next((self.cache.module_of(path).partition(".")[0] for path in self.focus.paths), "")
+        vocabulary, room = Vocabulary(package), _VOCABULARY_CHARACTERS
         near = [*(target.host.path for target in self.targets), *self.test_files_near(self.focus)[:_NEAR_FILES]]
         small = [path for path in self.cache.test_files if len(self.sources[path]) < _SMALL_FILE]
         for path in dict.fromkeys([*near, *small[:: max(1, len(small) // _OTHER_FILES)]]):

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ LOOSE_KEYS = ("operand", "factor", "index", "for", "result")
 """The keys of slots that say nothing of their values' types."""
 _LONGEST_VALUE, _LONGEST_TEXT, _LONGEST_COMMON = 120, 600, 24
 _BUILTINS = frozenset(dir(builtins))
+_LIBRARY_MODULES = sys.stdlib_module_names - {"this", "antigravity"}
 
 
 class Slot(NamedTuple):
@@ -75,6 +77,8 @@ def _inputs(node: ast.AST, key: str) -> Iterable[tuple[ast.AST, str]]:
 class Vocabulary:
     """Each table keeps the order in which things were met, so that a seeded choice from it is always the same."""
 
+    package: str = ""
+    """The top package of the changed code."""
     values: defaultdict[str, dict[Value, None]] = field(default_factory=lambda: defaultdict(dict))
     """By the key of a slot."""
     options: defaultdict[str, dict[Value, None]] = field(default_factory=lambda: defaultdict(dict))
@@ -133,6 +137,17 @@ class Vocabulary:
                 return None
             found += [*earlier, definition]
         return list(dict.fromkeys(found))
+
+    def any_definition(self, name: str, known: Collection[str]) -> list[str]:
+        """The statements that define a name as the nearest file does. Imports go before variables."""
+        found = (self.prelude(Value(name, path), known) for path, each in self._definitions.items() if name in each)
+        if usable := sorted(filter(None, found), key=lambda each: not each[-1].startswith(("import ", "from "))):
+            return usable[0]
+        if name in _BUILTINS:
+            return []
+        if name in _LIBRARY_MODULES:
+            return [f"import {name}"]
+        return [f"import {name}" if name == self.package else f"from {self.package} import {name}"] * bool(self.package)
 
     def _note(self, path: str, node: ast.AST) -> None:
         match node:
