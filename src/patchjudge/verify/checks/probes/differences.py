@@ -152,7 +152,7 @@ class Bug:
         """The exceptions that tests and doctests expect."""
         results = [(base, fixed) for _, base, fixed in changed if not (base.raises or fixed.raises)]
         self.words_added = {word for base, fixed in results for word in _gained(base, fixed)}
-        self.words_removed = {word for base, fixed in results for word in _gained(fixed, base)}
+        self.names_removed = {name for base, fixed in results for name in _names(base) - _names(fixed)}
         targets = (entry for entry in unvaried if entry.probe.origin == "target")
         self._places = {place for entry in targets for place in _places(entry)}
         self.hosts = {entry.probe.host for entry in unvaried if entry.probe.id in self.fixed and entry.probe.host}
@@ -278,8 +278,8 @@ def _is_regression(change: Difference, bug: Bug) -> bool:
         return False
     if probe.seed and bug.is_near(change.entry):
         texts = all(kind.startswith("text") for kind in probe.change.split(", "))
-        lost = _names(reference) - _names(patch) - bug.words_removed
-        return (texts and len(_words(reference)) >= _LONG_TEXT) or bool(lost and bug.words_added and not odd)
+        lost = _names(reference) - _names(patch) - bug.names_removed
+        return (texts and len(_words(reference)) >= _LONG_TEXT) or bool(lost and bug.words_added)
     return not (odd and reference.values != patch.values and sorted(_words(reference)) == sorted(_words(patch)))
 
 

@@ -96,7 +96,7 @@ def _run_batch(batch: Json, names: Json, about: Json, isolated: bool = False) ->
         turn = (
             waiting[:1] if isolated or waiting[0]["data"] else list(takewhile(lambda each: not each["data"], waiting))
         )
-        with _other_data(turn[0]["data"]):
+        with _other_data(turn[0]["data"]), _new_files_removed(isolated):
             reports = _in_a_fork(turn, names, about, batch["budget"] - _spent_by_pool[batch["pool"]])
         finished = [report for report in reports if "cost" in report]
         _spent_by_pool[batch["pool"]] += FORK_COST + sum(report["cost"] for report in finished)
@@ -127,6 +127,21 @@ def _other_data(files: List[Tuple[str, str]]) -> Iterator[None]:
         for copy, (content, status) in originals.items():
             copy.write_bytes(content)
             os.utime(str(copy), ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@contextmanager
+def _new_files_removed(wanted: bool) -> Iterator[None]:
+    """Fixtures keep their folders among the temporary files, and the next probe must find them as this one did."""
+
+    def listing() -> Set[str]:
+        walk = os.walk(tempfile.gettempdir()) if wanted else ()
+        return {os.path.join(folder, name) for folder, folders, files in walk for name in folders + files}
+
+    before = listing()
+    yield
+    for path in sorted(listing() - before, reverse=True):
+        with suppress(OSError):
+            os.rmdir(path) if os.path.isdir(path) and not os.path.islink(path) else os.remove(path)
 
 
 def _in_a_fork(probes: List[Json], names: Json, about: Json, budget: int) -> List[Json]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from patchjudge.code.python import statements
 from patchjudge.verify.checks.probes.model import Probe
 from patchjudge.verify.checks.probes.seeds import Seed
-from patchjudge.verify.checks.probes.statements import callee, is_expression, is_literal, names_in
+from patchjudge.verify.checks.probes.statements import callee, is_expression, names_in, names_nothing
 from patchjudge.verify.checks.probes.text_mutation import vary_text, with_word, without_a_line
 from patchjudge.verify.checks.probes.vocabulary import LOOSE_KEYS, Slot, Value, Vocabulary, slots_in
 
@@ -375,7 +375,7 @@ def _places(step: str) -> tuple[Slot, ...]:
         outer = (node.value for node in ast.walk(top) if isinstance(node, ast.Expr | ast.Attribute | ast.Subscript))
         calls = [node for node in outer if isinstance(node, ast.Call | ast.BinOp) and id(node) not in taken]
         # Replacing the whole of what a step computes would leave nothing of the seed.
-        whole = top.value if isinstance(top, ast.Assign) and not is_literal(top.value) else None
+        whole = top.value if isinstance(top, ast.Assign) and not names_nothing(top.value) else None
         found += [slot._replace(key="") if slot.node is whole else slot for slot in slots]
         found += [Slot(node, top, "") for node in calls]
     return tuple(found)

@@ -194,7 +194,7 @@ def _try(task: ProbedTask, focus: Focus, batches: Sequence[Batch]) -> list[list[
 
 
 def _leads(task: ProbedTask, reaching: Sequence[Reaching], useful: Sequence[Sequence[Entry]]) -> list[list[Seed]]:
-    """As new seeds, the variations of other tests that show the bug. They reach it by other ways than the targets do."""
+    """As new seeds, the variations of other tests that show the bug. They reach it in ways that no target does."""
     seeds = {
         seed.probe.id: seed for each in reaching if each.probe.origin in ("test", "doctest") for seed in each.seeds
     }

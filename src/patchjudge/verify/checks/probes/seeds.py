@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from patchjudge.code.python import statements
-from patchjudge.code.trees import Function, definitions
+from patchjudge.code.trees import Function, definitions, is_docstring
 from patchjudge.records.base import Record
 from patchjudge.verify.checks.probes.model import FORK_COST, PROBE_COST, Host, Probe, Trace
 from patchjudge.verify.checks.probes.statements import (
@@ -50,9 +50,9 @@ def from_test(host: Host, test: Function) -> Probe | None:
 def from_target(host: Host, test: Function, old: Function | None) -> tuple[Probe, Probe]:
     """What is new in a test that shows the bug, as an observed probe and with its assertions."""
     earlier = set(map(ast.unparse, old.body if old else ()))
-    steps = list(map(ast.unparse, test.body))
+    body = [node for node in test.body if not is_docstring(node)]
+    steps = list(map(ast.unparse, body))
     new = [index for index, step in enumerate(steps) if step not in earlier]
-    body = test.body
     if any(is_assertion(body[index]) for index in new):
         actions = [index for index, node in enumerate(body) if isinstance(node, ast.Expr) and not is_assertion(node)]
         body = [body[index] for index in needed_for(steps, new, actions)]

@@ -27,7 +27,7 @@ def callee(node: ast.AST) -> str:
     return ""
 
 
-def is_literal(node: ast.AST) -> bool:
+def names_nothing(node: ast.AST) -> bool:
     return not any(isinstance(each, ast.Name) for each in ast.walk(node))
 
 
@@ -53,7 +53,7 @@ class _Observing(ast.NodeTransformer):
                 return _observations([test])
             case ast.Expr(ast.Call() as call):
                 return _from_call(call)
-            case ast.Expr(value) if is_literal(value):
+            case ast.Expr(value) if names_nothing(value):
                 return ast.Pass()
             case ast.With():
                 self.generic_visit(node)
@@ -93,7 +93,7 @@ def _looked_at(node: ast.expr) -> Iterator[ast.expr]:
         case ast.Call(ast.Name(name), [inner, *_]) if name in _SUMMARIES:
             parts = [inner]
         case _:
-            if not (is_literal(node) or isinstance(node, ast.Starred)):
+            if not (names_nothing(node) or isinstance(node, ast.Starred)):
                 yield node
             return
     for part in parts:

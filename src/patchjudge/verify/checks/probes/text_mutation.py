@@ -74,16 +74,12 @@ def _vary(text: str, words: Sequence[str], others: Sequence[str], random: Random
     def repeated(item: str) -> str:
         return f"{item}, " + random.choice([item.strip(), _WORD.sub(r"\g<0>2", item.strip(), count=1)])
 
-    def respelt(name: str) -> str:
-        forms = [f"{name}2", f"_{name}", f"{name}_b", f"{name}.b", f"a.{name}", f"*{name}", f"{name}é", f"{name}-b"]
-        return random.choice([*forms, name.upper(), name.capitalize(), name[:1]])
-
     def items(inner: str) -> str:
         return random.choice(["", inner.partition(",")[0], f"{inner}, {word()}", f"{word()}, {inner}"])
 
     changes: dict[str, Callable[[], str]] = {
         "word": lambda: somewhere(_WORD, lambda _: word()),
-        "spelling": lambda: somewhere(_WORD, respelt),
+        "spelling": lambda: somewhere(_WORD, lambda name: random.choice(_spellings(name))),
     }
     if _NUMBER.search(text):
         changes["number"] = lambda: somewhere(_NUMBER, number)
@@ -104,6 +100,11 @@ def _vary(text: str, words: Sequence[str], others: Sequence[str], random: Random
         changes["ends"] = lambda: random.choice([*ends, word()])
     kind = random.choice(list(changes))
     return f"text {kind}", changes[kind]()
+
+
+def _spellings(name: str) -> list[str]:
+    forms = [f"{name}2", f"_{name}", f"{name}_b", f"{name}.b", f"a.{name}", f"*{name}", f"{name}é", f"{name}-b"]
+    return [*forms, name.upper(), name.capitalize(), name[:1]]
 
 
 def _vary_lines(text: str, others: Sequence[str], random: Random) -> str:

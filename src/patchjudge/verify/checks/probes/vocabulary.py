@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from patchjudge.verify.checks.probes.statements import callee, is_literal, names_in
+from patchjudge.verify.checks.probes.statements import callee, names_in, names_nothing
 
 LOOSE_KEYS = ("operand", "factor", "index", "for", "result")
 """The keys of slots that say nothing of their values' types."""
@@ -99,7 +99,7 @@ class Vocabulary:
             for node in ast.walk(top):
                 self._note(path, node)
             for node, _, key in slots_in(top):
-                longest = _LONGEST_TEXT if is_literal(node) else _LONGEST_VALUE
+                longest = _LONGEST_TEXT if names_nothing(node) else _LONGEST_VALUE
                 if (source := _short(node, longest)) is not None:
                     self.values[key][Value(source, path)] = None
                     if isinstance(node, ast.Call):
