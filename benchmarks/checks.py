@@ -96,6 +96,7 @@ def main():
     parser.add_argument("--half", choices=["tune", "check"], default="tune")
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--filter", default="", help="a regular expression for the tasks' ids")
+    parser.add_argument("--without", action="append", default=[], metavar="LABEL", help="leave those patches out")
     parser.add_argument("--workers", type=int, default=2, help="tasks at a time")
     parser.add_argument("--findings", action="store_true", help="also print each executed finding")
     parser.add_argument("--report-only", action="store_true", help="print what WORK holds, and run nothing")
@@ -104,7 +105,7 @@ def main():
     references = {task.instance_id: task.reference for task in load_tasks(options.data / "tasks/verified.parquet")}
     labels, patches = {}, {}
     for task, agent, label, patch in (from_proofs if options.source == "proofs" else from_folder)(options):
-        if re.search(options.filter, task):
+        if re.search(options.filter, task) and label not in options.without:
             labels |= {(task, REFERENCE): REFERENCE, (task, agent): label}
             patches.setdefault(task, [(REFERENCE, references[task].text())]).append((agent, patch))
     if not options.report_only:
