@@ -43,3 +43,12 @@ def test_a_dropped_test_takes_along_what_only_it_used():
 )
 def test_a_quote_must_stand_in_the_issue(issue, quoted):
     assert [test.quotes(issue) for test in WrittenTests("test_a.py", SOURCE).tests] == [False, quoted]
+
+
+def test_dropping_a_test_that_defines_a_class_keeps_the_others():
+    file = WrittenTests(
+        "t.py", "def test_a():\n    class Child(Base):\n        pass\n\n\ndef test_b():\n    assert A * B\n"
+    )
+
+    assert file.keeping(["test_b"]).text == "def test_b():\n    assert A * B\n"
+    assert not any(test.is_empty for test in file.tests)

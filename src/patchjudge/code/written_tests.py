@@ -26,8 +26,8 @@ class WrittenTest(NamedTuple):
     """The first line of its docstring, by which unittest reports it."""
     quote: str
     """From a comment such as `# Issue: "totals are never negative"`, above it or in it."""
-    calls: bool
-    """Whether it calls anything."""
+    is_empty: bool
+    """Its body names nothing, as `assert True` does."""
 
     def quotes(self, issue: str) -> bool:
         """Whether its quote is three or more words in a row of the issue, whatever their case and spacing."""
@@ -56,8 +56,8 @@ class WrittenTests:
         """With only these tests, and without what only the others used, such as an import that a right fix may lack."""
         gone = {line for test in self.tests if test.name not in names for line in test.lines}
         edits = dict.fromkeys(gone, "")
-        for node in ast.walk(self._tree):
-            if isinstance(node, ast.ClassDef) and all(part.lineno in gone for part in node.body):
+        for node in (node for node in ast.walk(self._tree) if isinstance(node, ast.ClassDef)):
+            if node.lineno not in gone and all(part.lineno in gone for part in node.body):
                 edits[node.body[0].lineno] = " " * node.body[0].col_offset + "pass\n"
         file = self._edited(edits)
         while edits := file._without_unused():
@@ -72,8 +72,8 @@ class WrittenTests:
                 lines = self._span(node)
                 quote = _QUOTE.search("\n".join(self._lines[lines.start - 1 : lines.stop - 1]))
                 title = (ast.get_docstring(node) or "").partition("\n")[0].strip()
-                calls = any(isinstance(part, ast.Call) for part in ast.walk(node))
-                yield WrittenTest(node.name, owners, lines, title, quote[1] if quote else "", calls)
+                is_empty = not any(isinstance(part, ast.Name) for each in node.body for part in ast.walk(each))
+                yield WrittenTest(node.name, owners, lines, title, quote[1] if quote else "", is_empty)
 
     def _span(self, node: ast.stmt) -> range:
         """The statement's lines, with the comments just above it and the blank lines below it."""

@@ -14,7 +14,7 @@ from patchjudge.verify.checks.assertions import cases, how_it_failed, is_from_el
 from patchjudge.verify.checks.task_cache import Control, TaskCache
 from patchjudge.verify.targets import first_few, with_status
 
-VERSION = "1"
+VERSION = "2"
 """Raise it when the same file could give another selection."""
 REFERENCE_RUNS = 3
 
@@ -63,7 +63,7 @@ class _Selector:
         names = Counter([*taken, *(test.name for test in tests), *(test.title for test in tests if test.title)])
         ambiguous = (test.name for test in tests if names[test.name] > 1 or names[test.title] > 1)
         reasons = dict.fromkeys(ambiguous, "Another test has its name or title, so their results cannot be told apart.")
-        self._drop(reasons | {test.name: "It calls nothing." for test in tests if not test.calls})
+        self._drop(reasons | {test.name: "It tests nothing." for test in tests if test.is_empty})
 
     def _drop_failing_on_reference(self, hash_seed: int) -> Results:
         file = self._file
