@@ -119,6 +119,12 @@ CHECKS = (
         cost=CostClass.QUESTION,
     ),
     Rule(
+        "other-behaviour",
+        why="A pull request changes the result for an input that its tests do not have, which may well be meant.",
+        severities=[Severity.MINOR],
+        cost=CostClass.TIE_BREAK,
+    ),
+    Rule(
         "untested-lines",
         why="No test that was run executes a changed statement or, in a pull request, notices when it is made wrong.",
         severities=[Severity.MINOR],

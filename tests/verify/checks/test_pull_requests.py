@@ -115,6 +115,23 @@ def test_a_test_may_go_with_the_code_that_it_tested(judge):
     assert found(judge("Remove shipping", code, tests)) == []
 
 
+def test_a_stray_change_is_pointed_at_with_an_input_that_shows_it(judge):
+    result = judge(CLAIM, FIXED.replace("> 10", "> 12"), GUARD, kind="native")
+
+    stray = [each.message for each in result.verification.findings if each.place == "shop.py:10"]
+    assert "without the change to `shipping`" in stray[0]
+    assert "gives `9`, and the new code gives `4`" in stray[1]
+    assert result.score.verdict != "merge"
+
+
+@pytest.mark.parametrize(("condition", "expected"), [("10 < weight", []), ("weight >= 10", ["major"])])
+def test_a_refactoring_may_change_no_result(judge, condition, expected):
+    result = judge("Simplify shipping", CODE.replace("weight > 10", condition), kind="native")
+
+    assert [each.severity for each in result.verification.findings] == expected
+    assert detail(result.verification, "behaviour").startswith("Behaviour changed" if expected else "Behaviour is the")
+
+
 @pytest.mark.parametrize("runner", ["unittest", "pytest"])
 def test_a_failing_test_comes_with_its_assertion_and_frames(judge, runner):
     result = judge(CLAIM, CODE.replace("name.strip()", "name.trim()").replace("return 9", "return 8"), runner=runner)

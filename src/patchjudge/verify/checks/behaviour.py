@@ -43,36 +43,42 @@ def check(context: CheckContext) -> str:
     return "compared the patch with the base and the reference on variations of the tests that reach the change"
 
 
-def _probed_task(context: CheckContext) -> ProbedTask:
-    """Raises Skipped where probes cannot run."""
+def require_probes_can_run(context: CheckContext) -> None:
+    """Raises Skipped otherwise."""
     cache = context.cache
     if cache.runner.environment.info.sandbox == "none":
         raise Skipped("varied tests and an issue's code are not run without a sandbox")
-    if not cache.reference:
+    if not (cache.reference or cache.task.pull_request):
         raise Skipped("there is no reference to compare with")
     if not cache.selector.takes_files:
         raise Skipped("probes need a plain pytest, unittest, tox, Django or SymPy command")
     if rebuild.compiled([*reference_paths(cache.task), *(file.path for file in context.passed.files)]):
         raise Skipped("compiled code changes, and each run would have to build it")
+
+
+def _probed_task(context: CheckContext) -> ProbedTask:
+    """Raises Skipped where probes cannot run."""
+    require_probes_can_run(context)
+    cache = context.cache
     task = cache.once("probed task", lambda: ProbedTask(cache))
     if not task.targets:
         raise Skipped("no target test is a Python function")
     return task
 
 
-def _limit(entry: Entry) -> int:
+def limit_of(entry: Entry) -> int:
     return max(_FEWEST_CALLS, _SLOWDOWN * max(entry.reference.cost, entry.base.cost if entry.base else 0))
 
 
-def _batches(entries: Sequence[Entry]) -> list[Batch]:
+def batches_for(entries: Sequence[Entry]) -> list[Batch]:
     """A patch under which probe after probe does not finish has shown enough after a few."""
-    limits = {entry.probe.id: _limit(entry) for entry in entries}
+    limits = {entry.probe.id: limit_of(entry) for entry in entries}
     budget = 3 * sum(entry.reference.cost for entry in entries) + 20 * _FEWEST_CALLS
     return in_batches((entry.probe for entry in entries), lambda probe: limits[probe.id], budget)
 
 
 def _replay(context: CheckContext, task: ProbedTask, sets: Sequence[Sequence[Entry]]) -> dict[str, Trace]:
-    traces = task.run(context.sandbox(), [batch for entries in sets for batch in _batches(entries)])
+    traces = task.run(context.sandbox(), [batch for entries in sets for batch in batches_for(entries)])
     first = by_id(reversed(traces))
     missing = [entry for entry in sets[0] if entry.probe.id not in first]
     if 2 * len(missing) > len(sets[0]) and all(trace.finished for trace in traces):
@@ -87,7 +93,7 @@ def _differs(entry: Entry, trace: Trace) -> bool:
 def _with_the_base(task: ProbedTask, differing: Sequence[Entry]) -> list[Entry]:
     """The probes that were aimed at this patch have not yet run on the base."""
     lacking = [entry for entry in differing if entry.base is None][:_MOST_FOR_THE_BASE]
-    base = by_id(task.run(task.cache.sandbox("base"), _batches(lacking)))
+    base = by_id(task.run(task.cache.sandbox("base"), batches_for(lacking)))
     return [entry.replace(base=base[entry.probe.id]) for entry in lacking if entry.probe.id in base]
 
 
@@ -99,9 +105,9 @@ def _confirmed(
         (objection, each, probe)
         for objection in raised
         for each in _clearest(objection.differences)
-        for probe in _shortened(each)
+        for probe in shortened(each)
     ]
-    limits = {probe: _limit(each.entry) for _, each, probe in candidates}
+    limits = {probe: limit_of(each.entry) for _, each, probe in candidates}
     batches = [Batch([probe], [limit]) for probe, limit in limits.items()]
     versions = (task.cache.sandbox("base"), task.cache.sandbox("reference"), context.sandbox())
     base, reference, patch = (by_id(task.run(version, batches, hash_seed=1, exact=True)) for version in versions)
@@ -109,7 +115,7 @@ def _confirmed(
     for objection, first, probe in candidates:
         if objection.rule not in reported and all(probe.id in traces for traces in (base, reference, patch)):
             entry = Entry(probe=probe, reference=reference[probe.id], base=base[probe.id])
-            if again := next((each for each in differences_in(entry, patch[probe.id]) if _same(each, first)), None):
+            if again := next((each for each in differences_in(entry, patch[probe.id]) if same(each, first)), None):
                 reported.add(objection.rule)
                 yield objection, again
 
@@ -123,7 +129,7 @@ def _clearest(differences: Sequence[Difference]) -> Iterator[Difference]:
             yield each
 
 
-def _shortened(found: Difference) -> list[Probe]:
+def shortened(found: Difference) -> list[Probe]:
     """The probe with only the steps that the difference seems to need, and then as it was."""
     probe, seen = found.entry.probe, found.entry.reference.steps
     if probe.style != "observed":
@@ -136,7 +142,7 @@ def _shortened(found: Difference) -> list[Probe]:
     return [probe.replace(steps=each) for each in dict.fromkeys([needed, steps])]
 
 
-def _same(again: Difference, first: Difference) -> bool:
+def same(again: Difference, first: Difference) -> bool:
     return again.kind is first.kind and all(
         now.behaviour == earlier.behaviour
         for now, earlier in ((again.reference, first.reference), (again.patch, first.patch))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from patchjudge.records.verification import Check, Outcome, Verification
 from patchjudge.verify.checks import behaviour, extra_tests, idle_hunks, own_tests, regressions, untested_lines
 from patchjudge.verify.checks.context import CheckContext, Skipped
-from patchjudge.verify.checks.pull_request import guards, new_tests, old_tests
+from patchjudge.verify.checks.pull_request import guards, new_tests, old_tests, other_behaviour
 from patchjudge.verify.checks.pull_request.branch import Branch
 from patchjudge.verify.checks.task_cache import TaskCache
 from patchjudge.verify.controls import Controls
@@ -33,6 +33,7 @@ PULL_REQUEST_CHECKS = {
     "own-tests": new_tests.check,
     "untested-lines": guards.check,
     "regressions": old_tests.check,
+    "behaviour": other_behaviour.check,
 }
 """What those names stand for in a pull request. All of them are quick."""
 EXTRA_TESTS = CheckKind("extra-tests", extra_tests.check)

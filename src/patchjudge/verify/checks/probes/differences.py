@@ -222,7 +222,7 @@ def objections(entries: Sequence[Entry], traces: Mapping[str, Trace], bug: Bug) 
         unvaried = [each for each in unfixed if not each.entry.probe.seed]
         raised.append(Objection(rule="incomplete-fix", severity=Severity.BLOCKER, differences=incomplete))
         raised.append(Objection(rule="incomplete-fix", severity=Severity.MAJOR, differences=unvaried))
-    return [each._replace(differences=sorted(each.differences, key=_clarity)) for each in raised if each.differences]
+    return [each._replace(differences=sorted(each.differences, key=clarity)) for each in raised if each.differences]
 
 
 def _convincing(unfixed: Sequence[Difference], bug: Bug) -> list[Difference]:
@@ -291,11 +291,18 @@ def _only_adds_what_the_fix_adds(change: Difference, bug: Bug) -> bool:
     return bool(gained) and is_object and gained <= bug.words_added and not _gained(patch, reference)
 
 
+def is_nonsense(change: Difference) -> bool:
+    """Whether it shows only that one version refuses a value of a kind that no test passes there, or a bad call."""
+    return change.reference.raises in _UNSUPPORTED or (
+        _is_odd(change.entry.probe) and change.patch.raises in _UNSUPPORTED
+    )
+
+
 def _words(seen: Observation) -> list[str]:
     return re.findall(r"\w+|\S", "\n".join(seen.values))
 
 
-def _clarity(each: Difference) -> tuple[bool, bool, int, int, str]:
+def clarity(each: Difference) -> tuple[bool, bool, int, int, str]:
     """The fewer changes that made a probe and the shorter it is, the more it convinces."""
     probe = each.entry.probe
     size = sum(len(step) for step in probe.steps[: each.step + 1]) + 100 * len(probe.data)

@@ -34,9 +34,7 @@ def message(found: Difference) -> str:
             f"When {probe.host.test} is run {way}, the reference {outcome} it, at `{_code(probe.steps[found.step])}`."
         )
     base, reference, patch = _told(found.base, found.patch), *_contrasted(found.reference, found.patch)
-    steps = [step for step in probe.steps[: found.step + 1] if not step.startswith(("import ", "from "))]
-    varied = "".join(f" with a varied {path}" for path, _ in probe.data)
-    start = f"On `{_code('; '.join(steps))}`{varied}, the patch {patch}."
+    start = f"On {_input(found)}, the patch {patch}."
     if found.base.behaviour == found.reference.behaviour:
         return f"{start} The base and the reference agree: each {reference}."
     if found.kind is Kind.OTHER_RESULT:
@@ -44,6 +42,18 @@ def message(found: Difference) -> str:
     if found.base.behaviour == found.patch.behaviour:
         return f"{start} So does the base, but the reference {reference}."
     return f"{start} The reference {reference}, and the base {base}."
+
+
+def before_and_after(found: Difference) -> str:
+    """For a pull request, where the base is the reference."""
+    before, after = _contrasted(found.reference, found.patch)
+    return f"On {_input(found)}, the old code {before}, and the new code {after}."
+
+
+def _input(found: Difference) -> str:
+    probe = found.entry.probe
+    steps = [step for step in probe.steps[: found.step + 1] if not step.startswith(("import ", "from "))]
+    return f"`{_code('; '.join(steps))}`" + "".join(f" with a varied {path}" for path, _ in probe.data)
 
 
 def _code(source: str) -> str:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -36,9 +36,9 @@ class Target(NamedTuple):
 
 
 class ProbedTask:
-    """Threads may share it."""
+    """Threads may share it. `chosen` names target tests by file, in place of those that a fix must make pass."""
 
-    def __init__(self, cache: TaskCache) -> None:
+    def __init__(self, cache: TaskCache, chosen: Mapping[str, Collection[str]] | None = None) -> None:
         self.cache, self.sources, self.issue = cache, cache.sources, cache.task.problem_statement
         fixed = {change.path: b"".join(change.after) for change in cache.reference_changes}
         self.reference_sources = self.sources | {
@@ -46,7 +46,7 @@ class ProbedTask:
         }
         self.focus = Focus.of(cache.reference_changes)
         self.widened_focus = self.focus.widened(self.reference_sources)
-        self.targets = self._targets()
+        self.targets = self._targets(chosen)
 
     def run(
         self,
@@ -89,7 +89,7 @@ class ProbedTask:
         hosts = [self.sources[target.host.path] for target in self.targets]
         imported = {word for text in hosts for line in _IMPORT.findall(text) for word in re.findall(r"\w+", line)}
         found = []
-        for path, file in self.cache.runner.graded.hidden.items():
+        for path, file in self.cache.hidden.items():
             loaded = PurePosixPath(path).stem in imported and path.endswith(".py")
             unusable = loaded or path in self.cache.test_files or is_runner_hook(path)
             if file and file.data.strip() and len(file.data) <= _LARGEST_DATA and not (unusable or file.link):
@@ -125,12 +125,13 @@ class ProbedTask:
             vocabulary.add(path, [node for text in texts for node in typed_in(text)])
         return vocabulary
 
-    def _targets(self) -> list[Target]:
+    def _targets(self, chosen: Mapping[str, Collection[str]] | None) -> list[Target]:
         """New and changed tests come first."""
         ids = self.cache.controls.targets().fail_to_pass
         names = {*ids, *map(function_of, ids)}
         found = []
-        for path in filter(self.sources.__contains__, self.cache.runner.graded.files):
+        for path in filter(self.sources.__contains__, chosen or self.cache.runner.graded.files):
+            names = set(chosen[path]) if chosen else names
             earlier = tests_of(self.cache.at_the_base(path))
             for name, test in tests_of(self.sources[path]).items():
                 if test.name in names or title_of(test) in names:
