@@ -10,7 +10,7 @@ DOCSTRING = '@ shop/cart.py\n def total(prices):\n+    """The sum of the prices.
 TEST = "@ tests/test_cart.py\n+def test_empty():\n+    assert total([]) == 0\n"
 PAGE = "@ docs/cart.md\n-Teh cart.\n+The cart.\n"
 PIN = '@ pyproject.toml\n dependencies = [\n-    "attrs>=22",\n+    "attrs>=23",\n ]\n'
-WORKFLOW = "@ .github/workflows/ci.yml\n-    timeout-minutes: 5\n+    timeout-minutes: 9\n"
+WORKFLOW = "@ .github/workflows/run-tests.yml\n-    timeout-minutes: 5\n+    timeout-minutes: 9\n"
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,9 @@ WORKFLOW = "@ .github/workflows/ci.yml\n-    timeout-minutes: 5\n+    timeout-mi
         (CODE, "Simplify total\n\nFix the rounding too", "other"),
         (CODE, "Fix a typo", "other"),
         (CODE, "", "other"),
+        (CODE, 'Revert "Fix the rounding of totals"', "other"),
+        (CODE, "Add type annotations for total (#12)", "refactoring"),
+        (CODE, "total([0.1, 0.2]) returns 0.30000000000000004, but it should not", "fix"),
         (CODE + PIN, "chore(deps): attrs 23", "dependencies"),
         (PIN + PAGE, "Require a newer attrs", "dependencies"),
         (TEST + PAGE, "Fix the rounding of totals", "tests"),

@@ -1,9 +1,13 @@
 """A pull request is judged as the kind of change that it is, with no false alarm."""
 
+from dataclasses import replace
+
 import pytest
 
 from patchjudge.judge import PatchJudge
+from patchjudge.records.finding import Finding
 from patchjudge.records.settings import Settings
+from patchjudge.records.verification import Verification
 from support.sketches import evidence, findings
 
 PAGE = "@ docs/cart.md\n-Teh cart.\n+The cart.\n"
@@ -49,14 +53,14 @@ def test_but_they_fix_nothing(sketch):
     assert score(sketch, "Totals are off by a cent\n\nThat is wrong.", pull_request=False).value == 0
 
 
-def test_findings_short_of_a_blocker_never_add_up_to_one():
-    litter = "".join(f"@ repro_{n}.py\n+print({n})\n" for n in range(20))
-    gone = "".join(f"-def price_{n}(item):\n-    return item[{n}]\n" for n in range(20))
-    prints = "".join(f'+    print("DEBUG", undefined_{n})\n' for n in range(20))
-    judged = score(f"{litter}@ shop/cart.py\n{gone} def total(prices):\n{prints}+    return 1 + sum(prices)", "total")
-    assert len(judged.findings) >= 60
-    assert judged.value >= 50
-    assert judged.verdict == "unverified"
+@pytest.mark.parametrize("rules", [["unguarded-change"], [f"a-plugins-rule-{n}" for n in range(30)]])
+def test_findings_short_of_a_blocker_withhold_merge_and_never_add_up_to_one(rules):
+    severity = "major" if rules[1:] else "minor"
+    seen = Verification(
+        outcome="passed", findings=[Finding(rule=rule, severity=severity, message="") for rule in rules]
+    )
+    judged = PatchJudge(Settings()).score(replace(evidence(CODE, pull_request=True), verification=seen))
+    assert (judged.value >= 50, judged.verdict) == (True, "minor")
 
 
 @pytest.mark.parametrize("pull_request", [True, False])
@@ -69,6 +73,8 @@ def test_findings_short_of_a_blocker_never_add_up_to_one():
         "@ doc/total.go\n package doc\n func Total(cart int) int {\n-\treturn cart\n+\treturn round(cart)\n }\n",
         "@ shop/cart.py\n def tax():\n     import json\n     return json\n def total(prices):\n"
         "-    return sum(prices)\n+    import math\n+    return math.fsum(prices)\n",
+        "@ cart.go\n package cart\n func total() {\n \tif err := sum(); err != nil {\n \t\tstop(err)\n"
+        "+\t} else if err := round(); err != nil {\n+\t\twarn(err)\n \t}\n }\n",
         "@ shop/__init__.py\n from .cart import Cart\n+from .cart import total\n",
     ],
 )

@@ -58,7 +58,9 @@ _THROWAWAY = re.compile(
 _REPRODUCTION = re.compile(r"(^|/)(test_)?(repro|reproduce|reproduction)([_-](issue|bug|error)\w*)?\.\w+$")
 _TRIAL_PROJECT = re.compile(r"(test|my|sample|minimal)_?(app|project|proj|docs?|case|dir|env|site|build|pkg)\w*/")
 _BY_PRODUCT = re.compile(r"\.(log|out|diff|patch|db|sqlite3?|pkl|png|jpe?g|svg|pdf|fits|nc)$|\.zarr/")
-_TEST_FOLDER = re.compile(r"(^|/)(tests|__tests__|__snapshots__|testdata|e2e)/|^(test|testing|spec|t)/|(^|/)src/test/")
+_TEST_FOLDER = re.compile(
+    r"(^|/)(tests|__tests__|__snapshots__|testdata|e2e)/|^(test|testing|\w+_tests|spec|t)/|(^|/)src/test/"
+)
 _NESTED_TEST_FOLDER = re.compile(r"/(test|spec|fixtures)/")
 _TEST_NAME = re.compile(
     r"(^|/)((test_|unittest_)[^/]*|tests?\.py|conftest\.py)$|[_.-](tests?|test-d|spec)\.\w+$|[a-z]Tests?\.(java|php)$"
@@ -110,7 +112,7 @@ def role(path: str, *, new: bool = False) -> Role:
         return Role.SCRATCH
     if _GENERATED.search(lower):
         return Role.GENERATED
-    if _is_test(path):
+    if _is_test(path) and not lower.startswith(".github/workflows/"):
         return Role.TEST
     if _CONFIG.search(lower) and not lower.endswith(".mailmap"):
         return Role.CONFIG

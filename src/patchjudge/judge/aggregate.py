@@ -4,7 +4,7 @@ Every cap and every threshold for a verdict is here.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated
 
 from pydantic import Field
@@ -16,6 +16,7 @@ from patchjudge.records.finding import Finding, Severity, most_severe_first
 from patchjudge.records.score import Cap, Deduction, Dimensions, Score, Verdict
 from patchjudge.records.verification import Outcome
 from patchjudge.rules.limits import TOO_LARGE
+from patchjudge.rules.registry import CostClass
 from patchjudge.rules.waivers import counted
 
 Losses = Mapping[str, Mapping[str, float]]
@@ -116,9 +117,10 @@ def verdict_for_losses(
     return _verdict(findings, rework=rework, minor=polish >= thresholds.minor)
 
 
-def verdict_for_pull_request(polish: float, findings: Iterable[Finding], thresholds: LossThresholds) -> Verdict:
+def verdict_for_pull_request(polish: float, findings: Sequence[Finding], thresholds: LossThresholds) -> Verdict:
     """Only a cap makes it `rework`: a large change gathers more findings than a small one, without being more wrong."""
-    return _verdict(findings, rework=False, minor=polish >= thresholds.minor)
+    open_question = any(each.rule in RULES and RULES[each.rule].cost is CostClass.QUESTION for each in findings)
+    return _verdict(findings, rework=False, minor=open_question or polish >= thresholds.minor)
 
 
 def _verdict(findings: Iterable[Finding], *, rework: bool, minor: bool) -> Verdict:

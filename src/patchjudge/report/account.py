@@ -5,7 +5,7 @@ from functools import cached_property
 
 from patchjudge import diff
 from patchjudge.records.evidence import CUT_SHORT, grading_notes, in_brief, what_ran
-from patchjudge.records.finding import Finding, Waiver
+from patchjudge.records.finding import Finding, Severity, Waiver
 from patchjudge.records.run import Result
 from patchjudge.records.score import Score, Verdict
 from patchjudge.records.text import inert
@@ -19,7 +19,7 @@ _KINDS = {
     ChangeKind.FIX: "It reads as a fix, so a test should fail without it.",
     ChangeKind.FEATURE: "It reads as a feature, so tests should cover what is new, and the rest should work as before.",
     ChangeKind.REFACTORING: "It reads as a refactoring, so behaviour and public names should stay the same.",
-    ChangeKind.OTHER: "It is not described as a fix, a feature or a refactoring, so it only has to break nothing.",
+    ChangeKind.OTHER: "It reads as no bug fix, feature or refactoring, so its code only has to break nothing.",
     ChangeKind.TESTS: "It changes tests and no shipped code, so they should pass and check no less than before.",
     ChangeKind.DOCS: "It changes only documentation and comments.",
     ChangeKind.DEPENDENCIES: "It changes dependencies, so they should install and the old tests should pass.",
@@ -37,6 +37,9 @@ _OUTCOMES = {
     Outcome.TIMEOUT: "The tests did not finish in time with the change.",
     Outcome.TAMPERED: "The tests reported a pass that did not happen.",
 }
+_HOW_TO_TEST = "No test or check ran. They need a repository, and `--test` or the project's setting `test`."
+_ABOUT_REMOVED_LINES = ("deleted-test", "weakened-test", "removed-check", "removed-interface", "changed-message")
+"""Their messages quote the old code. The line that now stands in its place would only confuse."""
 _MOST_TESTS = 10
 _LONGEST_LINE = 160
 
@@ -101,13 +104,20 @@ class Account:
     @property
     def verdict(self) -> str:
         """What the verdict means."""
+        if self.score.verdict is Verdict.UNVERIFIED and self.score.has(Severity.MAJOR):
+            return "The findings need a look before it is merged, and it has not been shown to work."
         return _VERDICTS[self.score.verdict] if self.score.verdict else ""
 
     @property
     def method(self) -> list[str]:
         """How the change was judged: what ran, what did not and why, and what the project's settings left out."""
         task = self.result.task
-        lines = [in_brief(what_ran(self._seen))]
+        untested = self._seen.outcome is Outcome.NOT_RUN and not self._checks
+        tests, *others = what_ran(self._seen)
+        # What a pull request's pass shows is for its checks to say.
+        if task.pull_request and self._seen.outcome is Outcome.PASSED and self._checks:
+            tests = tests.replace(detail=Outcome.PASSED.value)
+        lines = [_HOW_TO_TEST if untested else in_brief([tests, *others])]
         lines += [f"Skipped `{check.name}`: {check.detail}" for check in self._checks if check.state == "skipped"]
         if task.base_commit:
             lines.append(f"Base commit: {task.base_commit[:12]}")
@@ -119,6 +129,8 @@ class Account:
 
     def code_of(self, finding: Finding) -> str:
         """The text of its line, where the patch shows that line."""
+        if finding.rule in _ABOUT_REMOVED_LINES:
+            return ""
         return inert(self._lines.get((finding.path, finding.line), "").strip()[:_LONGEST_LINE])
 
     @cached_property
@@ -132,7 +144,7 @@ class Account:
             yield _OUTCOMES[seen.outcome]
         elif seen.outcome is Outcome.NOT_RUN and self.diff.files:
             prose = self._context and changes_only_prose(self._context)
-            yield "No code changes, so none are needed." if prose else "The change was only read, and not run."
+            yield "No code changes, so none are needed." if prose else "The change was only read."
         elif seen.fail_to_pass and seen.pass_to_pass:
             yield from _counts(seen.fail_to_pass, seen.pass_to_pass)
 

@@ -109,15 +109,14 @@ def _comment_findings(account: Account) -> Iterator[str]:
 
 def _comment_finding(account: Account, finding: Finding, first: bool) -> str:
     where = f" at {markdown.code(finding.place)}" if finding.path else ""
-    cause = why(finding) if first else ""
-    title = f"**{finding.severity.capitalize()}**{where}: {_short(finding.message)} {cause}".strip()
-    blocks = [f"{title} ({markdown.code(finding.rule)})"]
+    blocks = [f"**{finding.severity.capitalize()}**{where}: {_short(finding.message)}"]
     if (code := account.code_of(finding)) and f"`{code}`" not in finding.message:
         blocks.append(markdown.block(code))
     if script := finding.reproduce:
         cut = "\n... The rest is in the JSON form." if len(script) > _LONGEST_SCRIPT else ""
         blocks += ["To reproduce:", markdown.block(script[:_LONGEST_SCRIPT] + cut)]
-    return "\n\n".join(blocks)
+    cause = f": {prose(why(finding))}" if first and why(finding) else ""
+    return "\n\n".join([*blocks, f"<sub>{markdown.code(finding.rule)}{cause}</sub>"])
 
 
 def _comment_method(account: Account) -> Iterator[str]:

@@ -91,7 +91,7 @@ def _kind_of_file(change: FileChange) -> ChangeKind | None:
             return ChangeKind.SETTINGS
     if edits_code(change):
         return ChangeKind.TESTS if change.role is Role.TEST else ChangeKind.OTHER
-    documents = any(line.comment or line.doc for line in (*change.added.fresh, *change.removed.fresh))
+    documents = any(line.comment or line.doc for line in (*change.added.lines, *change.removed.lines))
     return ChangeKind.DOCS if documents else ChangeKind.REFACTORING
 
 
@@ -141,10 +141,10 @@ _LABELS = {
     ChangeKind.SETTINGS: "ci build bld",
 }
 _KIND_BY_LABEL = {label: one for one, labels in _LABELS.items() for label in labels.split()}
-_LABEL = re.compile(r"\[([^\]]{1,40})\]:? *|([\w./, -]{1,40}?)(?:\(([^)]{0,40})\))?!?: +")
+_LABEL = re.compile(r"\[([^\]]{1,40})\]:? *|([\w./, -]{1,40}?)(?:\(([^)]{0,40})\))?!?:(?: +|\(\S*\) +)")
 """A prefix such as `fix(parser):`, `[docs]` or `net/http:`."""
 _SOON = r"( \S+){0,3}? "
-_ENDS = r"( (for|in|of|on|to|that)\b|\W*$)"
+_ENDS = r"( (for|in|of|on|to|that)\b|\W*(#\d+\W*)?$)"
 _WORDINGS = {
     ChangeKind.DOCS: any_of(rf"""
         (document|docs?|reword|clarify|mention|explain)\b
@@ -164,7 +164,7 @@ _WORDINGS = {
         (refactor|simplif|renam|extract|inlin|reformat|tid[yi]|clean ?up|reorgani[sz]|restructur|deduplicat|moderni[sz])
         (speed up|optimi[sz])
         (remov|delet|drop)\w*{_SOON}(unused|dead|redundant|unnecessary|duplicated?)\b
-        (add|fix|improve|update)\w*{_SOON}(typing|type (hints?|annotations?)|annotations|lint\w*|mypy|formatting)\W*$
+        (add|fix|improve|update)\w*{_SOON}(typing|type (hints?|annotations?)|annotations|lint\w*|mypy|formatting){_ENDS}
         .*\b(no (functional|behaviou?r(al)?) changes?|no changes? (in|of|to) behaviou?r|without changing behaviou?r)\b
     """),
     ChangeKind.FIX: any_of(r"""
@@ -203,6 +203,9 @@ def headlines(description: str) -> list[str]:
 
 
 def _claim(headline: str) -> ChangeKind | None:
+    # The rest of such a title is that of the change which is undone.
+    if headline.startswith("revert"):
+        return None
     label = _LABEL.match(headline)
     rest = headline[label.end() :] if label else headline
     worded = next((one for one, wording in _WORDINGS.items() if wording.match(rest)), None)

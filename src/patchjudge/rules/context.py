@@ -21,6 +21,8 @@ T = TypeVar("T")
 _SCRIPT = re.compile(r"\n[ \t]*+(print\(|console\.log\(|puts |echo |(fmt\.|System\.out\.)[pP]rint|if __name__ ==)")
 _LOADS = re.compile(r"\b(?:from|import|require|include)\W{1,4}(\w+)")
 _SAMPLES = re.compile(r"/(\w*data|fixtures?|functional|roots|inputs?|samples?|examples?|__snapshots__|cases)/")
+_WRITTEN_BY_A_TOOL = re.compile(r"(?i)generated\b.{0,200}\bdo not (edit|modify)|@generated\b")
+_HEADER = 500
 _REACH = 40
 _LOADED_BY_NAME = ("conftest.py", "sitecustomize.py", "usercustomize.py", "__main__.py", "__init__.py")
 
@@ -50,6 +52,9 @@ class PatchContext:
         for change in self.changes if self.pull_request else ():
             if change.role is Role.SCRATCH and _is_meant(change, self.task):
                 change.role = role(change.path)
+            # Only the base's word counts, or a pull request could keep any file from being read.
+            elif _WRITTEN_BY_A_TOOL.search((change.removed.file or "")[:_HEADER]):
+                change.role = Role.GENERATED
         self.source = self.of(Role.SOURCE)
         self.tests = self.of(Role.TEST)
         self.code = [change for change in self.source if change.language]

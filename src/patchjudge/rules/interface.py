@@ -24,7 +24,7 @@ from patchjudge.rules.registry import Hit, quote, rule
 
 @rule(
     "changed-signature",
-    why="Callers outside the patch still use the old parameters.",
+    why="Callers outside the patch may still use the old parameters.",
     severities=[Severity.MAJOR, Severity.MINOR],
     cost="non_regression_risk",
 )
@@ -92,6 +92,7 @@ _LENIENT = (Language.JAVASCRIPT, Language.TYPESCRIPT)
 # --- removed-interface ---
 
 _REMOVED, _UNEXPORTED = "is removed", "is no longer exported"
+_MOST_NAMES = 30
 
 
 @rule(
@@ -103,15 +104,26 @@ _REMOVED, _UNEXPORTED = "is removed", "is no longer exported"
 def removed_interface(context: PatchContext) -> Iterator[Hit]:
     task = context.task
     for change in context.code:
+        groups: dict[tuple[str, Severity], list[tuple[str, CodeLine]]] = {}
         for name, (line, what) in _removed_names(context, change).items():
             # An attempt at an issue was asked for it. In a pull request, even a removal that is meant is worth showing.
             if (name in task.words and not context.pull_request) or task.also_removes(line.text):
                 continue
             # A method may be an override that its base class makes needless.
             mild = what == _REMOVED and (line.indent or updates_callers(context, name))
-            severity = Severity.MINOR if mild or _is_expected(context, change, name) else None
-            message = f"The public `{name}` {what}; code elsewhere may use it."
-            yield Hit(change.path, change.place(line.number), message, severity)
+            severity = Severity.MINOR if mild or _is_expected(context, change, name) else Severity.MAJOR
+            groups.setdefault((what, severity), []).append((name, line))
+        for (what, severity), gone in groups.items():
+            # A contributor reads one list more easily than twenty findings.
+            for (name, line), *others in [gone] if context.pull_request else [[one] for one in gone]:
+                message = f"The public `{name}` {what}; code elsewhere may use it.{_and_also(others)}"
+                yield Hit(change.path, change.place(line.number), message, severity)
+
+
+def _and_also(others: list[tuple[str, CodeLine]]) -> str:
+    names = ", ".join(f"`{name}`" for name, _ in others[:_MOST_NAMES])
+    rest = f" and {len(others) - _MOST_NAMES} more" if len(others) > _MOST_NAMES else ""
+    return f" The same goes for {names}{rest}." if others else ""
 
 
 def _removed_names(context: PatchContext, change: FileChange) -> dict[str, tuple[CodeLine, str]]:
@@ -253,7 +265,7 @@ _PHRASE = re.compile(r"[A-Za-z][A-Za-z ,-]{14,60}")
 
 @rule(
     "removed-check",
-    why="A check that is deleted to make an error go away lets the bad input through.",
+    why="Without its check, bad input goes on to fail somewhere else, or to give a wrong result.",
     severities=[Severity.MAJOR, Severity.MINOR],
     cost="non_regression_risk",
 )

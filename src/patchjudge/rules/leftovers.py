@@ -88,6 +88,9 @@ def _prints(change: FileChange, line: CodeLine) -> bool:
 
 def _prints_on_purpose(context: PatchContext, change: FileChange) -> bool:
     """Printing is this file's job, or what the issue asks for."""
+    # A Go example is checked by what it prints.
+    if change.language is Language.GO and change.added.mentions("// output:"):
+        return True
     if "output" in context.task.requests or _PRINTING_PATHS.search(change.path):
         return True
     guards = (

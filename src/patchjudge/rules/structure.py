@@ -9,7 +9,7 @@ from typing import NamedTuple
 from patchjudge.code import trees
 from patchjudge.code.change import FileChange
 from patchjudge.code.lexer import CodeLine
-from patchjudge.code.paths import Role
+from patchjudge.code.paths import Language, Role
 from patchjudge.records.finding import Severity
 from patchjudge.rules.context import PatchContext, cached
 from patchjudge.rules.lint import ruff_complaints
@@ -45,11 +45,16 @@ def _repeated_conditions(change: FileChange) -> Iterator[Hit]:
         if not chained and node not in earlier:
             continue
         seen, test = earlier.get(node, set()), trees.shape(node.test)
-        if test in seen and change.added.is_fresh(node) and trees.UNSEEN not in test:
+        # In Go's `if err := f(); err != nil`, each branch tests a variable of its own.
+        if test in seen and change.added.is_fresh(node) and trees.UNSEEN not in test and not _binds(change, node):
             yield Hit(change.path, node.lineno, "An earlier branch has the same condition, so this one never runs.")
         seen.add(test)
         if chained:
             earlier[node.orelse[0]] = seen
+
+
+def _binds(change: FileChange, node: ast.If) -> bool:
+    return change.language is Language.GO and ";" in change.added.at[node.lineno].bare
 
 
 def _forwarding_overrides(change: FileChange) -> Iterator[Hit]:
@@ -97,7 +102,7 @@ Seen = dict[tuple[str, ...], tuple[str, int]]
 def duplicated_logic(context: PatchContext) -> Iterator[Hit]:
     seen: Seen = {}
     for change in context.code:
-        yield from _identical_branches(change)
+        yield from _identical_branches(context, change)
         lines = _substantial((line.number, line.code) for line in change.added.fresh)
         if len(lines) < _WINDOW:
             continue
@@ -156,10 +161,13 @@ def _pasted_conditions(context: PatchContext, change: FileChange, lines: list[tu
             yield Hit(change.path, numbers[1], f"{quote(text)} is added in {len(numbers)} places.")
 
 
-def _identical_branches(change: FileChange) -> Iterator[Hit]:
+def _identical_branches(context: PatchContext, change: FileChange) -> Iterator[Hit]:
     for node in change.added.touching(ast.If):
         following = node.orelse[0] if node.orelse else node
         other = following.body if len(node.orelse) == 1 and isinstance(following, ast.If) else node.orelse
+        # People keep two conditions apart so that each can be read, and only a plain `else` makes its test needless.
+        if context.pull_request and other is not node.orelse:
+            continue
         alike = other and [*map(type, other)] == [*map(type, node.body)] and not trees.unseen(other[0])
         fresh = change.added.is_fresh(node) or change.added.is_fresh(following)
         if alike and fresh and trees.shape(*other) == trees.shape(*node.body):

@@ -40,7 +40,7 @@ def check(branch: Branch) -> str:
 
     leaves = innermost(old)
     passed, failed = (sum(statuses.get(test) == status for test in leaves) for status in ("passed", "failed"))
-    clauses = [count(passed, "old test", "pass")]
+    clauses = [count(passed, "old test", "pass") if leaves else "No test passed before it"]
     if failed:
         clauses.append(f"{failed:,} that the change rewrites or removes would now fail")
     if rest := len(leaves) - passed - failed:
