@@ -16,3 +16,7 @@ class ProjectSettings(Record):
     """Paths that the rules do not read, written as in a `.gitignore` at the top of the repository."""
     rules: dict[str, Literal["off", "minor", "major", "blocker"]] = Field(default_factory=dict)
     """By rule id: the severity of its findings, or that it makes none."""
+
+    def __hash__(self) -> int:
+        """A task holds these, and reports use tasks as keys."""
+        return hash((self.test, self.exclude, frozenset(self.rules.items())))
