@@ -142,7 +142,7 @@ class Account:
         seen = self._seen
         if seen.outcome in _OUTCOMES:
             yield _OUTCOMES[seen.outcome]
-        elif seen.outcome is Outcome.NOT_RUN and self.diff.files:
+        elif seen.outcome is Outcome.NOT_RUN and self.diff.files and not self.result.review:
             prose = self._context and changes_only_prose(self._context)
             yield "No code changes, so none are needed." if prose else "The change was only read."
         elif seen.fail_to_pass and seen.pass_to_pass:
