@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Exit, Option
@@ -52,6 +53,7 @@ def judge_command(
     from patchjudge.pipeline.branch import judge_change
     from patchjudge.records.finding import Severity
     from patchjudge.records.task import Task
+    from patchjudge.records.verification import Outcome
     from patchjudge.report.review import OUTPUTS
 
     printed = [suffix for suffix, asked in {".json": as_json, ".md": markdown, ".sarif": sarif}.items() if asked]
@@ -99,6 +101,10 @@ def judge_command(
     for path in outputs:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(OUTPUTS[path.suffix](result) + "\n", encoding="utf-8")
+    if result.outcome in (Outcome.FAILED, Outcome.TIMEOUT) and all(path.suffix != ".log" for path in outputs):
+        with NamedTemporaryFile("w", encoding="utf-8", prefix="test-output-", suffix=".log", delete=False) as log:
+            log.write(OUTPUTS[".log"](result) + "\n")
+        print(f"The whole output of the tests is in {log.name}.", file=sys.stderr)
     if result.score is None or result.score.value is None:
         raise Exit(3 if result.failure and result.failure.retryable else 2)
     raise Exit(int(result.score.value < (fail_under or 0) or bool(fail_on and result.score.has(Severity(fail_on)))))
