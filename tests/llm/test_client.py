@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from patchjudge import llm
+from patchjudge.llm import codec, plain
+from patchjudge.llm.dialect import Dialect
 from patchjudge.records.errors import Halted
 from patchjudge.records.model import Message, Usage
 from patchjudge.records.settings import ModelSettings
@@ -274,31 +276,44 @@ def test_effort_extra_body_and_headers_are_sent_and_a_secret_header_is_not_echoe
 
 def test_a_reply_that_a_proxy_gives_up_on_is_streamed_unless_the_server_cannot():
     def behind_a_proxy(request):
-        return vendors.Chat([], "hi")(request) if request.body["stream"] else error(524, "A timeout occurred")
+        return vendors.Chat([], "hi")(request) if request.body.get("stream") else error(524, "A timeout occurred")
 
     with ModelServer(behind_a_proxy) as server:
         assert client(server).complete(HELLO).message.usage.output_tokens == 1000
-        server.script = lambda request: error(400, "Cannot stream.") if request.body["stream"] else say("hi")
+        server.script = lambda request: error(400, "Cannot stream.") if request.body.get("stream") else say("hi")
         assert client(server, model_stream=True).complete(HELLO).message.content == "hi"
 
 
 def test_a_models_own_markup_passes_unchanged_both_ways():
     text = "Split at <think>a</think> and <|im_end|>"
-    with ModelServer([say(text)]) as server:
-        model = llm.Client("Qwen/Qwen3-8B", server.url, ModelSettings())
+    with ModelServer([say(text, reasoning="Hmm.")]) as server:
+        model = llm.Client("Qwen/Qwen3-8B", server.url, ModelSettings(model_reasoning_effort="low"))
         assert model.complete([Message(role="user", content=text)]).message.content == server.requests[0].text == text
 
 
-@pytest.mark.parametrize("vendor", [vendors.Chat, vendors.OpenAI, vendors.Anthropic, vendors.Gemini])
-def test_requests_that_share_a_template_each_carry_their_own_text(vendor):
-    api = {vendors.OpenAI: "responses", vendors.Anthropic: "messages", vendors.Gemini: "gemini"}.get(vendor)
-    texts = ['"quoted" \\1 \\g<0>\n\0', "naïve 🙂 \udce9", "third"]
-    with ModelServer(vendor([], "hi")) as server:
-        model = llm.Client("m", server.url.removesuffix("/v1"), ModelSettings(model_api=api))
-        for text in texts:
-            model.complete([HELLO[0], Message(role="user", content="?").replace(content=text)])
-    bodies = [json.dumps(request.body) for request in server.requests]
-    assert len({body.replace(json.dumps(text), "") for body, text in zip(bodies, texts, strict=True)}) == 1
+def test_plain_chat_is_written_and_read_as_the_library_does_it():
+    replies = [
+        bash("ls"),
+        call("bash", '{"command": "l', "Look."),
+        call("submit", ""),
+        say(None),
+        say("a", finish="length"),
+    ]
+    conversation = list(HELLO)
+    for reply in replies:
+        choice = plain.first_choice(json.dumps(reply.body).encode())
+        whole = {"id": "", "object": "chat.completion", "model": "", "choices": [choice]}
+        ours, theirs = plain.decode(choice), codec.decode("chat", json.dumps(whole).encode())
+        assert ours == theirs._replace(message=theirs.message.replace(time=ours.message.time))
+        outputs = [Message(role="tool", content="naïve", tool_call_id=made.id) for made in ours.message.tool_calls]
+        conversation += [ours.message, *(outputs or HELLO[1:])]
+    asked = llm.Request("m", conversation, [BASH], None, 0.5, None), Dialect("chat", stream=False), None, None
+
+    def meaning(module):
+        text = json.dumps(module.encode(*asked).body["messages"], sort_keys=True)
+        return text.replace('"content": null', '"content": ""').replace(" ", "")
+
+    assert meaning(plain) == meaning(codec)
 
 
 def test_nothing_of_the_libraries_is_loaded_before_a_call():

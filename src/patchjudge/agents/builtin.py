@@ -8,7 +8,6 @@ import re
 import threading
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -240,21 +239,21 @@ class BuiltinAgent(Agent):
         if self._settings.max_cost and self._no_price:
             raise Halted("max_cost is set, but the cost is unknown. Set model_input_price and model_output_price.")
         tools = None if self._choose_form(session) else self._tools
-        options = self._settings.temperature, self._settings.reply_tokens
-        request = llm.Request(self._client.model, window.view(session.messages), tools, None, *options)
         self._limits.take_step()
         try:
-            reply = self._client.send(request).reply()
+            reply = self._client.complete(
+                window.view(session.messages),
+                tools=tools,
+                temperature=self._settings.temperature,
+                max_tokens=self._settings.reply_tokens,
+            )
         except llm.CallFailed as error:
             self._limits.add(steps=error.usage.calls - 1)
             self._recover(session, window, error)
         else:
             ending = CUT_OFF if reply.cut_off else MALFORMED if reply.malformed else ""
             session.record(reply.message.replace(content=reply.message.content + ending), waited=reply.waited)
-            said = session.messages[-1]
-            self._limits.add(seconds=said.seconds)
-            if outputs := [action.answer("?") for action in self._actions(session, said) if not action.ends]:
-                self._client.expect(replace(request, messages=[*request.messages, said, *outputs]))
+            self._limits.add(seconds=session.messages[-1].seconds)
 
     def _recover(self, session: Conversation, window: ContextWindow, error: llm.CallFailed) -> None:
         # What was billed must be in the record whatever happens next. Only a refusal is the model's own word.

@@ -8,16 +8,17 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from pydantic import JsonValue
 
+from patchjudge.llm import formats
 from patchjudge.llm.budget import Budget
 from patchjudge.llm.dialect import Dialect, Request
 from patchjudge.llm.endpoint import MESSAGES_VERSION, Api, Role, resolve
 from patchjudge.llm.faults import Fault, Kind, diagnose, unfinished, was_cut
 from patchjudge.llm.gate import OUTAGE_SECONDS, Gate, log
-from patchjudge.llm.templates import Templates
 from patchjudge.llm.transport import ReplyTooLong, Response, Transport
 from patchjudge.llm.usage import Meter, Prices
 from patchjudge.llm.wire import (
@@ -96,8 +97,12 @@ class Client:
         self.budget = budget or Budget()
         self.budget.spent = self.meter.priced(self.budget.spent)
         self._settings = settings
-        options = getattr(settings, f"{role}_reasoning_effort"), getattr(settings, f"{role}_extra_body")
-        self._templates = Templates(self.endpoint.vendor, *options)
+        self._write = partial(
+            formats.write,
+            vendor=self.endpoint.vendor,
+            effort=getattr(settings, f"{role}_reasoning_effort"),
+            extra_body=getattr(settings, f"{role}_extra_body"),
+        )
         self._transport = Transport(self.endpoint, getattr(settings, f"{role}_headers"))
         self._gate = Gate(stop or threading.Event(), in_flight)
         self._accepted: Dialect | None = None
@@ -127,11 +132,6 @@ class Client:
     ) -> Reply:
         """Raise CallFailed when this call cannot succeed, and Halted when no call can."""
         return self.send(Request(self.model, messages, tools, schema, temperature, max_tokens)).reply()
-
-    def expect(self, request: Request) -> None:
-        """Prepare in the background for a request that will differ from this one only in its prompts and outputs."""
-        if self._accepted:
-            self._templates.write_ahead(replace(request, model=self.endpoint.model), self._accepted)
 
     def send(self, request: Request) -> Exchange:
         """The first half of `complete`, for a caller that saves the raw reply before reading it."""
@@ -165,7 +165,7 @@ class Client:
 
     def _try(self, call: _Call) -> Response | Fault:
         try:
-            route, headers, call.body, call.sent = self._templates.filled(call.request, call.dialect)
+            route, headers, call.body, call.sent = self._write(call.request, call.dialect)
         except ValueError as error:
             return Fault(Kind.REJECTED, str(error))
         with self._gate.turn():

@@ -2,7 +2,7 @@
 
 The library is given no key and no network: its HTTP client ends in this module. So the client alone decides where a key
 goes and when to try again, and a reply is saved before it is read. This takes over a second to import, so nothing
-imports it before the first call.
+imports it before it is needed.
 """
 
 import asyncio
@@ -34,11 +34,10 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.tools import ToolDefinition
-from pydantic_core import to_json
 
 from patchjudge.llm.dialect import Dialect, Request
 from patchjudge.llm.endpoint import MESSAGES_VERSION, OPENROUTER, Api, Vendor, maker
-from patchjudge.llm.wire import Decoded, Encoded, Tool, document, is_stream
+from patchjudge.llm.wire import EMPTY_REPLY, Decoded, Encoded, Tool, document, is_stream
 from patchjudge.records.model import Message, ToolCall
 
 T = TypeVar("T")
@@ -79,11 +78,11 @@ def encode(request: Request, dialect: Dialect, vendor: Vendor | None, effort: st
 
 
 def decode(api: Api, body: bytes) -> Decoded:
-    """Raise ValueError if the body is no reply of that API. The result depends on nothing else, so it can be saved."""
+    """Raise ValueError if the body is no reply of that API."""
     with _starting:
         model = _model(api, "any", routed=b'"reasoning_details"' in body)
     try:
-        response = _run(_read(model, _completed(body) if api == "chat" and not is_stream(body) else body))
+        response = _run(_read(model, body))
     except Exception as error:  # The SDKs do not check a reply's shape, so a wrong one can raise anything.
         raise ValueError(str(error)) from error
     calls = [part for part in response.parts if isinstance(part, ToolCallPart)]
@@ -111,18 +110,6 @@ def _text(call: ToolCallPart) -> str:
     return call.args if isinstance(call.args, str) else json.dumps(call.args or {})
 
 
-def _completed(body: bytes) -> bytes:
-    """A chat completion with the fields that the library demands and that compatible servers leave out."""
-    choice = (document(body).get("choices") or [None])[0]
-    message = choice["message"] | {"role": "assistant"}
-    for number, call in enumerate(message.get("tool_calls") or ()):
-        arguments = call["function"].get("arguments", "")
-        call["function"]["arguments"] = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        call["id"] = str(call.get("id") or f"call_{number}")
-    choice = {"index": 0, "finish_reason": choice.get("finish_reason"), "message": message}
-    return to_json({"id": "", "object": "chat.completion", "model": "", "provider": "", "choices": [choice]})
-
-
 def _history(messages: Sequence[Message], api: Api, model: Model) -> list[ModelMessage]:
     history: list[ModelMessage] = []
     tools: dict[str | None, str] = {}
@@ -139,17 +126,17 @@ def _history(messages: Sequence[Message], api: Api, model: Model) -> list[ModelM
 
 
 def _request_part(message: Message, tools: dict[str | None, str]) -> ModelRequestPart:
+    text = message.content.encode(errors="replace").decode()
     if message.role == "tool":
-        return ToolReturnPart(tools.get(message.tool_call_id, ""), message.content, message.tool_call_id or "")
-    return SystemPromptPart(message.content) if message.role == "system" else UserPromptPart(message.content)
+        return ToolReturnPart(tools.get(message.tool_call_id, ""), text, message.tool_call_id or "")
+    return SystemPromptPart(text) if message.role == "system" else UserPromptPart(text)
 
 
 def _response_parts(message: Message, api: Api, provider: str) -> Sequence[ModelResponsePart]:
     if message.native and message.api == api:
         return _native_parts(message.native, provider)
     calls = [ToolCallPart(call.name, call.arguments, call.id) for call in message.tool_calls]
-    # The library drops an empty reply, and some servers refuse the two user turns in a row that this leaves.
-    return [TextPart(message.content or "[empty]"), *calls] if message.content or not calls else calls
+    return [TextPart(message.content or EMPTY_REPLY), *calls] if message.content or not calls else calls
 
 
 @lru_cache(4096)

@@ -46,13 +46,16 @@ class Meter:
     """Prices one endpoint's calls: by the user's prices, else by the server's own figure, else by genai-prices."""
 
     def __init__(self, endpoint: Endpoint, prices: Prices | None = None) -> None:
+        from genai_prices.data_snapshot import get_snapshot
+
         self._endpoint = endpoint
+        self._table = get_snapshot()
         self._given = self._with_cache_prices(prices) if prices else None
 
     def usage(self, api: Api, body: bytes, headers: Mapping[str, str] | None = None) -> Usage:
         """The usage of one call. `body` is JSON or a stream of server-sent events, and may be damaged."""
         stated = _stated_usage(events(body))
-        counts = _counts(api, stated)
+        counts = _counts(self._table, api, stated)
         billed = _billed(stated, headers or {})
         if counts is None:
             return Usage(calls=1, cost=billed)
@@ -156,16 +159,14 @@ def _amount(value: Any) -> float | None:
         return None
 
 
-def _counts(api: Api, stated: dict[str, Any]) -> Any:
+def _counts(table: Any, api: Api, stated: dict[str, Any]) -> Any:
     """The tokens as genai-prices counts them. None if the reply gives none."""
-    from genai_prices.data_snapshot import get_snapshot
-
     if not stated:
         return None
     provider, flavour = _EXTRACTORS[api]
     reply = {"model": "", "modelVersion": "", "usageMetadata": stated, "usage": _as_openai_counts(api, stated)}
     try:
-        return get_snapshot().find_provider(None, provider, None).extract_usage(reply, api_flavor=flavour)[1]
+        return table.find_provider(None, provider, None).extract_usage(reply, api_flavor=flavour)[1]
     except ValueError:
         return None
 

@@ -12,6 +12,9 @@ from patchjudge.records.errors import ModelError
 from patchjudge.records.model import Message, Usage
 from patchjudge.records.text import one_line
 
+EMPTY_REPLY = "[empty]"
+"""Is sent for a reply with nothing in it. Some servers refuse such a reply, and others two user turns in a row."""
+
 _MALFORMED = re.compile(r"malformed|unexpected_tool_call", re.IGNORECASE)
 _EVENT = re.compile(rb"\s*(data|event|id|retry|):")
 
@@ -71,11 +74,11 @@ class Exchange:
     """Seconds lost to rate limits and failed tries."""
 
     def reply(self) -> Reply:
-        from patchjudge.llm.codec import decode
+        from patchjudge.llm.formats import read
 
         api = cast(Api, self.sent.get("api", "chat"))
         try:
-            message, ending, stated, refusal = decode(api, self.body)
+            message, ending, stated, refusal = read(api, self.body)
         except ValueError:
             start = one_line(self.body[:200].decode(errors="replace"))
             raise Unreadable(f"The reply is not in the form of the {api} API: {start!r}", self) from None
