@@ -6,9 +6,10 @@ import pytest
 
 from patchjudge.llm import CallFailed, Client, redact, redact_url
 from patchjudge.llm.endpoint import resolve
+from patchjudge.pipeline.redact import redacted_settings
 from patchjudge.records.errors import Halted, InputError
 from patchjudge.records.model import Message
-from patchjudge.records.settings import ModelSettings
+from patchjudge.records.settings import ModelSettings, Settings
 from support.model_server import ModelServer, Response, error, say
 
 HELLO = [Message(role="user", content="hello")]
@@ -160,3 +161,10 @@ def test_a_name_picks_the_vendor_and_its_key_goes_nowhere_else(monkeypatch, mode
     with ModelServer([error(400)]) as server, pytest.raises(CallFailed):
         Client(model, server.url, ModelSettings(model_api=api)).complete(HELLO)
     assert "secret" not in repr([(each.path, each.headers.items(), each.body) for each in server.requests])
+
+
+def test_a_header_that_holds_a_credential_is_not_saved():
+    settings = Settings(
+        judge_headers={"api-key": "header-secret", "X-Title": "mine"}, model_headers={"X-Title": "mine"}
+    )
+    assert redacted_settings(settings) == {"judge_headers": {"api-key": "***", "X-Title": "mine"}}

@@ -11,7 +11,15 @@ from patchjudge.util.redact import HIDDEN, Secrets, holds_secret, redact, redact
 
 _REFILLED: dict[str, Callable[[str], str]] = dict.fromkeys(("model_url", "judge_url", "agents"), redact_url)
 """A model's client fills these in again from its key's variable."""
-_GIVEN_AGAIN: dict[str, Callable[[str], str]] = {"agent_command": redact, "environments": redact, "cluster": redact_url}
+_GIVEN_AGAIN: dict[str, Callable[[str], str]] = {
+    "agent_command": redact,
+    "environments": redact,
+    "cluster": redact_url,
+    "model_headers": redact,
+    "judge_headers": redact,
+    "model_extra_body": redact,
+    "judge_extra_body": redact,
+}
 """`resume` needs the user to give these again."""
 
 
@@ -22,8 +30,9 @@ def redacted_settings(settings: Settings) -> dict[str, Any]:
     safe = {name: _redact_strings(value, redactors[name]) for name, value in plain.items()}
     if safe["agent_command"]:
         safe["agent_command"] = Secrets.of(settings).credentials(unless=str.isalpha).hide(safe["agent_command"])
-    for override in safe["environments"].values():
-        override["env"] |= {name: HIDDEN for name, value in override["env"].items() if _is_secret_by_name(name, value)}
+    variables = (override["env"] for override in safe["environments"].values())
+    for named in (*variables, safe["model_headers"], safe["judge_headers"]):
+        named |= {name: HIDDEN for name, value in named.items() if _is_secret_by_name(name, value)}
     changed = {name: value for name, value in safe.items() if value != plain[name]}
     return {name: value for name, value in amend(settings, changed) if name in changed} if changed else {}
 

@@ -14,7 +14,7 @@ _AGENT_SETTINGS = [
     name
     for name in AgentSettings.model_fields
     if name not in ModelSettings.model_fields and not name.startswith(_RUN_SETTING_PREFIXES)
-]
+] + ["model_reasoning_effort", "model_extra_body"]
 """The settings that can change what an agent does."""
 
 
