@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -75,6 +76,8 @@ def test_only_tests_that_the_change_breaks_count_against_it(judge, tmp_path, aft
     assert (done.returncode, f"Tests: {tests}" in done.stdout) == (status, True), done
     assert ("Not passing: tests/test_calc.py::test_double" in done.stdout) == bool(status)
     assert "Not passing: tests/test_calc.py::test_broken" not in done.stdout
+    logs = re.findall(r"output of the tests is in (.*)\.", done.stderr)
+    assert ["assert 12 == 8" in Path(log).read_text() for log in logs] == [True] * status
     assert git(tmp_path / "repo", "status", "--porcelain", "--ignored") == "M calc.py"
 
 

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from patchjudge.records.errors import SandboxError, TaskError
+from patchjudge.records.errors import DependencyError, SandboxError, TaskError
 from patchjudge.records.task import Task
 from patchjudge.sandbox import environment_for
-from support.repos import commit
+from support.repos import commit, patch
 from support.sandboxes import settings_for
 
 PYTHON = f"3.{sys.version_info.minor}"
@@ -51,8 +51,8 @@ def cache(tmp_path_factory):
 def build(cache, tmp_path_factory):
     def build(files=FILES, day=datetime(2026, 1, 1, tzinfo=UTC), script=None, **override):
         repo = tmp_path_factory.mktemp("repo")
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
+        with pytest.MonkeyPatch.context() as variables:
+            variables.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
             base = commit(repo, files)
         command = {"eval_script": script} if script else {"test_command": "python check.py"}
         task = Task(instance_id="w", problem_statement="", repo=str(repo), base_commit=base, created_at=day, **command)
@@ -78,6 +78,14 @@ def version(environment, module="gear"):
 def test_packages_are_those_of_the_tasks_date_and_a_later_date_is_the_alternative(environment):
     assert version(environment) == "1"
     assert [version(other) for other in environment.alternatives()] == ["2"]
+
+
+def test_a_patchs_build_may_leave_no_link_out_of_its_sandbox(build, tmp_path):
+    site = f"/opt/venv/lib/python{PYTHON}/site-packages"
+    environment = build(python=PYTHON, install=f"[ ! -e new ] || ln -s {tmp_path}/mine {site}/siblings.pth")
+
+    with pytest.raises(DependencyError, match="not a plain file"):
+        environment.with_dependencies_of(patch("new", None, "\n").encode())
 
 
 def test_the_record_says_what_it_is_and_is_not(environment):

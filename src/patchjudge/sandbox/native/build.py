@@ -104,6 +104,8 @@ class PythonBuilder:
             if self._project.must_be_built or install != default:
                 raise
             tools, install = None, ""
+        if self._base:
+            self._require_plain_files()
         name, declared = self._installed()
 
         test_patch = self._task.test_patch.text() if self._task.test_patch else ""
@@ -124,6 +126,14 @@ class PythonBuilder:
         )
         self._precompile(built, package_set, [name.replace("-", "_"), "tox", *tests])
         return built
+
+    def _require_plain_files(self) -> None:
+        """A patch's build could leave links where this process reads and writes next, outside any sandbox."""
+        metadata = [*self._project.root.rglob("*.egg-info"), *self._project.root.rglob("*.dist-info")]
+        for folder in (self._site, *metadata):
+            for path in (folder, *folder.glob("*"), *folder.glob("*-info/*")):
+                if not (path.resolve().is_relative_to(self._folder) and (path.is_file() or path.is_dir())):
+                    raise BuildError(f"its build leaves {path.name}, which is not a plain file of its own")
 
     @property
     def _base_pins(self) -> tuple[str, ...]:

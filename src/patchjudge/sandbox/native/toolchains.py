@@ -94,7 +94,7 @@ class Installer:
         layer = cached(cache_root(self.settings) / "npm" / digest(_version_of("node"), files), install)
         places = [PurePosixPath(name).with_name("node_modules") for name in manifests]
         private = {str(PurePosixPath(WORKDIR, project.folder, place)): layer / place for place in places}
-        private = {inside: path for inside, path in private.items() if path.is_dir() and not path.is_symlink()}
+        private = {inside: path for inside, path in private.items() if path.is_dir() and path.resolve() == path}
         above = (
             str(PurePosixPath(WORKDIR, each.folder, "node_modules")) for each in self._projects_above(self.task.folder)
         )
@@ -114,7 +114,7 @@ class Installer:
 
         def download(folder: Path) -> None:
             _write(folder, files)
-            (folder / ".modules").mkdir()
+            (folder / ".modules").mkdir(exist_ok=True)
             if not (project.tree / "vendor/modules.txt").exists():
                 # A patch gets modules from the proxy alone, and cannot send Git to a server of its choice.
                 variables = [f"GOMODCACHE={WORKDIR}/.modules", *(["GOVCS=*:off"] if self.base else [])]
@@ -148,7 +148,8 @@ class Installer:
         """npm runs the scripts of a package from Git whatever it is told, so a patch may not add one."""
         if self.base is None:
             return []
-        known = set(_sources(_npm_files(Project(self.base, folder))))
+        base = Project(self.base, folder)
+        known = set(_sources(_npm_files(base))) if base.text("package.json") else set()
         if new := sorted(set(_sources(files)) - known - {_origin(npm_registry())}):
             raise TaskError(
                 f"The change takes a package from {new[0][:200]}, which is not the registry, so it was not tested. "
@@ -198,14 +199,29 @@ def _json(text: str) -> dict[str, object]:
     return {}
 
 
+def _manifest(project: Project, path: Path) -> dict[str, object]:
+    """Raises BuildError where npm would."""
+    try:
+        return table(json.loads(project.text(path)))
+    except (ValueError, RecursionError) as error:
+        raise BuildError(f"{path} is not valid JSON: {error}") from None
+
+
 def _members(project: Project) -> list[Path]:
     """The `package.json` of each member, if it is a workspace."""
     listed = _json(project.text("package.json")).get("workspaces")
     patterns = strings(table(listed).get("packages", listed))
     patterns += re.findall(r"""(?m)^ *- *["']?([\w.*/-]+)""", project.text(_PNPM_WORKSPACE))
-    inside = (each for each in patterns if re.fullmatch(r"([\w.@-]*\*?[\w.@-]*/|\*\*/)+", f"{each}/"))
-    found = (project.tree.glob(f"{each}/package.json") for each in inside if ".." not in each and each[:1] not in "/")
+    found = (project.tree.glob(f"{each}/package.json") for each in patterns if _is_a_folder_pattern(each))
     return sorted({path.relative_to(project.tree) for paths in found for path in paths})
+
+
+def _is_a_folder_pattern(pattern: str) -> bool:
+    """One that stays in the project, and that `glob` takes."""
+    parts = pattern.removesuffix("/").split("/")
+    return all(
+        part == "**" or (re.fullmatch(r"[\w.@*-]+", part) and "**" not in part and part != "..") for part in parts
+    )
 
 
 def _npm_files(project: Project) -> dict[str, str]:
@@ -214,7 +230,7 @@ def _npm_files(project: Project) -> dict[str, str]:
     files[".npmrc"] = "\n".join(_LAYOUT_OPTION.findall(project.text(".npmrc")))
     members = _members(project)
     for path in (Path("package.json"), *members):
-        manifest = _json(project.text(path))
+        manifest = _manifest(project, path)
         fields = (*_FIELDS, "version") if members else _FIELDS
         files[str(path)] = json.dumps({name: manifest[name] for name in fields if name in manifest})
     return files
