@@ -35,6 +35,7 @@ class Gate:
         self._opens = 0.0
         self._failures = 0
         self._rejections: Counter[tuple[int, str]] = Counter()
+        self._furthest_answer = -1
         self._halt = ""
         self._halt_ends = 0.0
 
@@ -71,7 +72,7 @@ class Gate:
     def answered(self, step: int) -> None:
         """Note an answer to a conversation that held `step` replies."""
         with self._changed:
-            self._rejections = Counter({key: count for key, count in self._rejections.items() if key[0] > step})
+            self._furthest_answer = max(self._furthest_answer, step)
             self.last_answer = time.monotonic()
             self._failures = 0
             self._width = min(self._widest, self._width + 1 / math.sqrt(self._width))
@@ -98,8 +99,9 @@ class Gate:
         key = step, re.sub(r"[\w-]*\d[\w-]*", "", why)
         with self._changed:
             self._rejections[key] += 1
+            is_untried = self._furthest_answer < step <= _LAST_EARLY_STEP
             # Complaints come back sooner than answers, so the calls still in flight may yet succeed.
-            if step <= _LAST_EARLY_STEP and self._rejections[key] >= SAME_REJECTIONS + self._in_flight:
+            if is_untried and self._rejections[key] >= SAME_REJECTIONS + self._in_flight:
                 advice = "Every task meets this. Check the model's settings and the server, then resume."
                 raise self.halt(f"{why} {advice}", OUTAGE_SECONDS)
 
