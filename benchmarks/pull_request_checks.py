@@ -27,6 +27,7 @@ from patchjudge.config import load_settings
 from patchjudge.records.errors import PatchJudgeError
 from patchjudge.records.task import Task
 from patchjudge.sandbox import environment_for
+from patchjudge.verify.checks.probes.mapping import in_turns
 from timing import PATCHJUDGE
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -92,15 +93,16 @@ def main() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     given.out.mkdir(parents=True, exist_ok=True)
     rows = []
-    for name, project in tomllib.loads(given.projects.read_text()).items():
-        clone = given.clones.resolve() / name
-        for commit in commits(clone, project, given.which) if name in (given.only or [name]) else ():
-            stem = given.out / f"{given.which}-{name}-{commit.replace('/', '-')}"
-            if not (saved := Path(f"{stem}.json")).exists():
-                saved.write_text(json.dumps(judge(clone, commit, project["test"], stem)))
-            rows.append(row := json.loads(saved.read_text()))
-            findings = [f"{each['severity']} {each['rule']}" for each in row.get("findings") or ()]
-            print(name, commit, row.get("verdict"), row["timing"], dict(Counter(findings)), flush=True)
+    projects = tomllib.loads(given.projects.read_text())
+    clones = {name: given.clones.resolve() / name for name in given.only or projects}
+    cases = ([(name, each) for each in commits(clone, projects[name], given.which)] for name, clone in clones.items())
+    for name, commit in in_turns(cases):
+        stem = given.out / f"{given.which}-{name}-{commit.replace('/', '-')}"
+        if not (saved := Path(f"{stem}.json")).exists():
+            saved.write_text(json.dumps(judge(clones[name], commit, projects[name]["test"], stem)))
+        rows.append(row := json.loads(saved.read_text()))
+        findings = [f"{each['severity']} {each['rule']}" for each in row.get("findings") or ()]
+        print(name, commit, row.get("verdict"), row["timing"], dict(Counter(findings)), flush=True)
     print("Verdicts:", dict(Counter(row.get("verdict") for row in rows)))
     timings = [row["timing"] for row in rows if row.get("verdict") and "tests" in row["timing"]]
     for index, clock in enumerate(("Wall", "Processor")):

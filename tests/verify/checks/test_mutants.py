@@ -69,3 +69,10 @@ def test_comments_and_types_are_no_part_and_a_part_can_be_taken_out(path, source
     (part,) = parts(path, source, after)
     assert part.name.lower() in ("`split`", "`half`")
     assert edited(after.encode(), part.taken_out.edits).decode() == source
+
+
+def test_a_version_or_a_list_of_exports_is_no_part():
+    source = '__version__ = "1"\n__all__ = [\n    "a",\n]\nLIMIT = 5\n'
+
+    assert parts("a.py", source, source.replace('"1"', '"2"').replace('"a"', '"b"')) == []
+    assert len(parts("a.py", source, source.replace("5", "6"))) == 1

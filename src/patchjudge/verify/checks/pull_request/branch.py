@@ -20,6 +20,7 @@ from patchjudge.verify.targets import WHOLE_COMMAND, results_of
 Selection = tuple[str, ...] | None
 """The test files or packages to run. None is the whole command."""
 
+_FOR_DEVELOPERS = re.compile(r"^(bench\w*|fuzz\w*|profil\w*|scripts?|tools)/|\.bench\.")
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 _STEM = 5
 _SAYS_NOTHING = frozenset(("test", "tests", "the", "and", "for", "with", "not", "get", "set", "init", "shoul", "when"))
@@ -52,7 +53,9 @@ class Branch:
 
     @cached_property
     def parts(self) -> list[Part]:
-        return [part for change in self.code if change.role is Role.SOURCE for part in parts_of(change)]
+        """Of its changes to the logic that is shipped."""
+        shipped = (each for each in self.code if each.role is Role.SOURCE and not _FOR_DEVELOPERS.search(each.path))
+        return [part for change in shipped for part in parts_of(change)]
 
     @cached_property
     def kind(self) -> ChangeKind:

@@ -23,6 +23,7 @@ _MOST_HUNKS = 200
 """In one file. Each part costs a parse of the whole file."""
 _NEVER_TRUE, _WRONG_VALUE, _LEFT_OUT = "its condition is never true", "it gives a wrong value", "it is left out"
 _NO_CODE = re.compile(rb"\s*($|#|//|/?\*)")
+_METADATA = re.compile(rb"(?i)((export|const|var) )*(__\w+__|\w*version\w*) ?[+:=]")
 _ONLY_LOGS = re.compile(rb"(self\.|this\.)?_?(log|logger|logging|console|debug)\b", re.IGNORECASE)
 
 _WRONG_IN_PYTHON = (
@@ -139,7 +140,7 @@ def parts_of(change: FileChange) -> list[Part]:
     for hunks in hunks_by_function(change):
         named = hunks[0].scopes - {""}
         # The removal of a function is no part: nothing is left to test.
-        if not named or named & now:
+        if named & now or not (named or _only_describes(change, hunks)):
             is_new = change.new or (not named & old and not any(hunk.old for hunk in hunks))
             parts.append(Part(change, hunks[0].scopes, hunks, is_new))
 
@@ -153,6 +154,13 @@ def parts_of(change: FileChange) -> list[Part]:
             owners[line].mutants.append(Mutant(change.path, first, (edit,), how))
             del owners[line]
     return parts
+
+
+def _only_describes(change: FileChange, hunks: list[ScopedHunk]) -> bool:
+    """Whether they only set the version, or a name such as `__all__`. A statement starts at the margin."""
+    above = (reversed(change.after[: hunk.new.start + 1]) for hunk in hunks)
+    starts = (next((line for line in lines if re.match(rb"\w", line)), b"") for lines in above)
+    return all(map(_METADATA.match, starts))
 
 
 def _text(lines: list[bytes], span: range) -> bytes:

@@ -61,7 +61,10 @@ def check(branch: Branch) -> str:
                 if behaviour.same(again, first):
                     confirmed.setdefault(first.entry.probe.id, (first, again))
     distinct = {reproduction.before_and_after(again): (first, again) for first, again in confirmed.values()}
-    for first, again in list(distinct.values())[:_MOST_FINDINGS]:
+    by_seed: dict[str, tuple[Difference, Difference]] = {}
+    for first, again in distinct.values():
+        by_seed.setdefault(first.entry.probe.seed or first.entry.probe.id, (first, again))
+    for first, again in list(by_seed.values())[:_MOST_FINDINGS]:
         _report(branch, task, focus, first, again)
     if not distinct:
         return "Behaviour is the same for the other inputs that were tried."
@@ -70,7 +73,8 @@ def check(branch: Branch) -> str:
 
 def _old_code(branch: Branch) -> Focus:
     """A new function has no behaviour to keep, unless Python calls it unasked."""
-    changes = [change for change in branch.context.changes if not change.new]
+    paths = {part.change.path for part in branch.parts}
+    changes = [change for change in branch.context.changes if change.path in paths and not change.new]
     old = {(change.path, name) for change in changes for name in ("", *dict(definitions(change.old_tree)))}
     focus = Focus.of(changes)
     scopes = tuple(scope for scope in focus.scopes if scope in old or scope[1].endswith("__"))
@@ -103,7 +107,10 @@ def _aimed(cache: TaskCache, targets: dict[str, set[str]], focus: Focus) -> Prob
 def _first(entry: Entry, trace: Trace) -> Iterator[Difference]:
     """The first step at which the branch does something else than the base, if there is one."""
     found = differences_in(entry.replace(base=entry.reference), trace)
-    yield from [each for each in found if each.reference.behaviour != each.patch.behaviour][:1]
+    first = next((each for each in found if each.reference.behaviour != each.patch.behaviour), None)
+    # A name that can no longer be imported is for the rules about the public interface.
+    if first and not entry.probe.steps[first.step].startswith(("import ", "from ")):
+        yield first
 
 
 def _is_accounted_for(branch: Branch, found: Difference) -> bool:
