@@ -3,18 +3,21 @@
 import ast
 from importlib.resources import files
 from itertools import islice
+from random import Random
+from textwrap import dedent
 
 import pytest
 
 from patchjudge.code.change import compare
 from patchjudge.records.base import Blob
 from patchjudge.records.verification import TouchedFile
-from patchjudge.verify.checks.probes.differences import Kind, differences_in
+from patchjudge.verify.checks.probes.differences import Bug, Kind, differences_in, objections
 from patchjudge.verify.checks.probes.focus import Focus
 from patchjudge.verify.checks.probes.model import Entry, Observation, Probe, Trace
 from patchjudge.verify.checks.probes.mutation import Hints, Mutator, renamings
-from patchjudge.verify.checks.probes.seeds import Seed
+from patchjudge.verify.checks.probes.seeds import Seed, from_issue, seeds_in
 from patchjudge.verify.checks.probes.statements import code_in, needed_for, observing
+from patchjudge.verify.checks.probes.text_mutation import vary_text
 from patchjudge.verify.checks.probes.vocabulary import Vocabulary
 
 
@@ -69,6 +72,41 @@ def test_a_value_or_an_option_of_another_test_comes_with_its_import():
     assert {("from m import Half", "f(Half)"), ("from m import mode", "f(1, how=mode.FAST)")} < set(varied)
 
 
+def test_each_line_of_a_text_and_each_item_of_a_list_is_left_out_early():
+    varied = variations(("f('a\\nb\\nc', [1, 2])",), count=15)
+
+    shorter = {"f('b\\nc', [1, 2])", "f('a\\nc', [1, 2])", "f('a\\nb', [1, 2])", "f('a\\nb\\nc', [1])"}
+    assert shorter < {steps[0] for steps in varied}
+
+
+def test_a_program_in_a_text_stays_one():
+    random = Random(0)
+
+    varied = {vary_text("def f(a, b=1):\n    return [a, b]\n", ["if"], [], random)[1] for _ in range(100)}
+
+    assert len(varied) > 30
+    assert all(ast.parse(dedent(text)).body for text in varied)
+
+
+def test_names_that_an_issue_leaves_undefined_come_from_the_project():
+    vocabulary = Vocabulary("shop")
+    vocabulary.add("test_other.py", ast.parse("from shop.money import Euro\nprice = Euro(2)").body)
+
+    probe = from_issue("```\njson.dumps(total(price))\n```", [], vocabulary)
+
+    start = ("import json", "from shop.money import Euro", "price = Euro(2)", "from shop import total")
+    assert probe.steps == (*start, "json.dumps(total(price))")
+
+
+def test_a_step_that_writes_a_file_stays_in_the_seed_though_it_gives_a_value():
+    probe = Probe(steps=("folder.make('a')", "folder.look()", "run()"), origin="test")
+    seen = (Observation(values=("a",), writes={"a": "1"}), gives("b"), Observation(values=("c",), reached=(0,)))
+
+    [seed] = seeds_in(probe, Trace(id="", steps=seen), ())
+
+    assert seed.probe.steps == ("folder.make('a')", "run()")
+
+
 def test_a_test_is_renamed_throughout_but_for_the_issues_words():
     test = Probe(steps=("x = f('red apple', 3)", "assert x == 'apple'"), origin="target", style="asserted")
 
@@ -120,6 +158,34 @@ def test_what_a_difference_means(base, reference, patch, kind):
     entry = Entry(probe=Probe(steps=("f()",), origin="test"), reference=reference, base=base)
 
     assert [each.kind for each in differences_in(entry, patch)] == ([kind] if kind else [])
+
+
+def rules_broken(*cases):
+    """Each case is how a variation was made, the places that it enters, and the three versions' results."""
+    entries, traces = [], {}
+    # A fix that leaves a tenth of these as they were is narrow whatever else holds.
+    agreed = [("peer", (0,), "old", "new", "new")] * 40
+    for number, (change, places, *results) in enumerate([("", (0,), "old", "new", "new"), *agreed, *cases]):
+        probe = Probe(steps=(f"f({number})",), origin="target", seed=change and "seed", change=change)
+        base, reference, patch = (Trace(id=probe.id, steps=(gives(each).replace(reached=places),)) for each in results)
+        entries.append(Entry(probe=probe, reference=reference, base=base))
+        traces[probe.id] = patch
+    return [each.rule for each in objections(entries, traces, Bug(entries, ""))]
+
+
+@pytest.mark.parametrize(
+    ("cases", "rules"),
+    [
+        ([("peer", (0,), "old", "new", "old")] * 2, ["incomplete-fix"]),
+        ([("peer", (0,), "old", "new", "old")], []),
+        ([("peer", (0, 1), "old", "new", "old")] * 2, []),
+        ([("wrapped", (0,), "old", "new", "old")] * 2, []),
+        ([("peer", (0,), "x y", "x y", "x")], ["changed-behaviour"]),
+        ([("peer", (0,), "x old", "x old", "x new")], []),
+    ],
+)
+def test_which_differences_near_the_bug_count(cases, rules):
+    assert rules_broken(*cases) == rules
 
 
 def test_the_harness_is_written_in_python_3_6():

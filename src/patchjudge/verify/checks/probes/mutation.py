@@ -116,7 +116,7 @@ class Mutator:
         self, files: Sequence[tuple[str, str]], known: Collection[str], changes: int
     ) -> tuple[list[str], Probe]:
         probe, inputs, random = self._seed.probe, self._seed.inputs, self._random
-        steps, kinds, data = list(probe.steps[:inputs]), [], probe.data
+        steps, kinds, data = list(probe.steps[:inputs]), list[str](), probe.data
         for _ in range(changes):
             if files and random.random() < _DATA_CHANGES:
                 path, text = random.choice(files)

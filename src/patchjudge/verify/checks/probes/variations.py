@@ -11,14 +11,14 @@ from patchjudge.code.python import statements
 from patchjudge.verify.checks.probes.execution import Batch
 from patchjudge.verify.checks.probes.focus import Focus
 from patchjudge.verify.checks.probes.mapping import Reaching, in_turns, rounded
-from patchjudge.verify.checks.probes.model import FIXTURES_COST
+from patchjudge.verify.checks.probes.model import FIXTURES_COST, Origin
 from patchjudge.verify.checks.probes.mutation import Hints, Mutator
 from patchjudge.verify.checks.probes.seeds import Seed
 from patchjudge.verify.checks.probes.statements import names_in
 from patchjudge.verify.checks.probes.task import ProbedTask
 from patchjudge.verify.checks.probes.vocabulary import Value, Vocabulary, slots_in
 
-_SHARES = {"target": 0.36, "issue": 0.15, "test": 0.39, "doctest": 0.1}
+_SHARES: dict[Origin, float] = {"target": 0.36, "issue": 0.15, "test": 0.39, "doctest": 0.1}
 _FEWEST_VARIATIONS, _MOST_SEEDS = 12, 40
 _MOST_HINTS, _MOST_TRIGGERS, _SHORT_TEXT = 60, 8, 24
 
