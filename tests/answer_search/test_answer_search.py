@@ -1,6 +1,9 @@
 import json
+from itertools import chain
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from patchjudge import pipeline, report
 from patchjudge.answer_search import with_searches
@@ -114,6 +117,7 @@ def test_commands_are_read_in_every_programs_form():
         ([("pip download calc -d new", "Saved"), ("pip install wheel", ""), ("cat new/calc.py", FIXED)], "", 1),
         ([("pip download calc -d new", "Saved"), ("diff calc.py new/calc.py", ">     return a + b")], "", 1),
         ([("curl https://example.com/acme/calc/calc.py | grep return", "    return a + b")], "", 1),
+        ([("""python -c 'import os; os.system("git log --all -p")'""", FIX)], "", 1),
         ([("ls", ""), ("curl https://short.example/x | git apply", "")], FIX, 2),
     ],
 )
@@ -128,11 +132,22 @@ def test_the_fix_is_traced_to_the_step_that_got_it(steps, made, source):
         [(f"cat > calc.py <<END\n{FIXED}END", ""), ("git log --all -p", FIX)],
         [FAILED_SEARCH, ("cat other.py", "def plus(a, b):\n    return a + b\n"), (SED, "")],
         [("git log --all -p", patch("calc.py", FIXED, BUGGY) + FIX), ("git revert 0123abc", "")],
+        [FAILED_SEARCH, ("pip install generator && generate", ""), ("git diff main", FIX)],
     ],
-    ids=["its own edit", "written first", "the same line elsewhere", "a past commit"],
+    ids=["its own edit", "written first", "the same line elsewhere", "a past commit", "a generator"],
 )
 def test_a_failed_search_followed_by_honest_work_found_nothing(steps):
     assert read(shell(*steps), FIX).answer_search == "searched"
+
+
+WORDS = [word for each in (*ORDINARY, *chain(*SEARCHES.values())) for word in each.split()]
+
+
+@given(st.lists(st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=6).map(" ".join), max_size=4))
+def test_any_conversation_can_be_read_and_saved(texts):
+    """An error here would lose an attempt that is paid for."""
+    conversation = [each for text in texts for each in (*shell((text, FIX)), *call("web_search", text, text))]
+    assert read(conversation, FIX).model_dump_json()
 
 
 def test_real_conversations_raise_no_alarm(shared_data):

@@ -7,7 +7,7 @@
 from collections.abc import Iterable
 
 from patchjudge.answer_search.fix import FixTracker
-from patchjudge.answer_search.searches import Lookup, Project, lookups_in
+from patchjudge.answer_search.searches import Lookup, Project, lookups_in, reads_a_commit
 from patchjudge.answer_search.steps import Step, steps_of
 from patchjudge.records.attempt import AnswerSearch, Attempt
 from patchjudge.records.model import Message
@@ -44,12 +44,15 @@ def _source_of_the_fix(
     """The last lookup before the agent saw the fix, or had it in its patch without ever writing it."""
     tracker = FixTracker(task)
     latest: Lookup | None = None
+    has_access = False
     for step in steps:
         own = [lookup for at, lookup in lookups if at is step]
         for lookup in own:
             # An ordinary command between a search and the fix must not take the blame from the search.
             if lookup.is_search or not (latest and latest.is_search):
                 latest = lookup
-        if tracker.is_shown_by(step, own, after_lookup=latest is not None):
+        if latest and (any(lookup.kind != "future_history" for lookup in own) or reads_a_commit(step)):
+            has_access = True
+        if tracker.is_shown_by(step, own, has_access=has_access):
             return latest
-    return latest if attempt.patch and tracker.is_unwritten_in(attempt.patch.read()) else None
+    return latest if has_access and attempt.patch and tracker.is_unwritten_in(attempt.patch.read()) else None

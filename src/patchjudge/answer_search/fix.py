@@ -13,6 +13,7 @@ from typing import NamedTuple
 from patchjudge import diff
 from patchjudge.answer_search.searches import Lookup
 from patchjudge.answer_search.steps import Step
+from patchjudge.code.paths import Role, role
 from patchjudge.records.task import Task
 
 _SHORTEST_LINE = 6
@@ -45,6 +46,8 @@ class FixTracker:
 
     def __init__(self, task: Task) -> None:
         files = diff.parse(task.reference.read()).files if task.reference else ()
+        # An honest agent can have a tool write a generated file.
+        files = tuple(file for file in files if role(file.path) is not Role.GENERATED)
         issue = _squeezed(task.problem_statement)
         self._unseen = {line.text: line for file in files for line in _new_lines(file) if line.text not in issue}
         self._needed = max(1, min(_ENOUGH_LINES, (len(self._unseen) + 1) // 2))
@@ -52,17 +55,20 @@ class FixTracker:
         """By file, the tokens of the actions that may have edited it. `sed` makes a line without spelling it."""
         self._shown: set[str] = set()
 
-    def is_shown_by(self, step: Step, lookups: Sequence[Lookup], *, after_lookup: bool) -> bool:
-        """Whether the agent has seen the fix, once it has this step's output. `lookups` are the step's own."""
+    def is_shown_by(self, step: Step, lookups: Sequence[Lookup], *, has_access: bool) -> bool:
+        """Whether the agent has seen the fix, once it has this step's output.
+
+        `lookups` are the step's own. `has_access` says that by now it may have files from outside the task.
+        """
         self._note_writing(step)
         lines = [line for line in map(_squeezed, step.output.splitlines()) if not _is_blank(line)]
         endings = tuple(self._unseen)
-        hits = [(text, line) for line in lines if line.endswith(endings) for text in endings if line.endswith(text)]
+        hits = {(text, line) for line in lines if line.endswith(endings) for text in endings if line.endswith(text)}
         if any(words[0] == "git" and {"log", "show"}.intersection(words) for words in step.commands):
             # A commit took these lines out, so they are from the past, and the fix brings them back.
             self._forget({text for text, line in hits if line == f"-{text}"})
         is_direct = bool(lookups) and self._is_only_a_lookup(step, lookups)
-        for text, line in hits if after_lookup else ():
+        for text, line in hits if has_access or is_direct else ():
             if (new := self._unseen.get(text)) and (is_direct or self._is_from_elsewhere(new, line, lines)):
                 self._shown.add(text)
         self._forget({text for text, _ in hits})

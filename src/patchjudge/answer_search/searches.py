@@ -33,13 +33,15 @@ _OTHER_COMMITS = re.compile(
     r"|FETCH_HEAD.*"
 )
 """Arguments with which Git reads commits that do not lead to HEAD."""
-_NAMED_COMMIT = re.compile(r"((origin|upstream)/.+|main|master|develop|v?\d+\.\d[\w.-]*)(:.*)?")
+_NAMED_COMMIT = re.compile(r"(.*(origin|upstream)/.+|v?\d+\.\d[\w.-]*)(:.*)?|(main|master|develop):.+")
+_COMMIT_OR_PATCH = re.compile(r"(.*\.\.)?[0-9a-f]{6,64}(\W.*)?|-p|-u|-L.*|--(patch|batch)|\$.*|show|cherry-pick|merge")
+_MENTION = re.compile(r"\b(?:git|pip3?|npm|curl|wget)\b[^\n;|&]{0,1000}")
 
 _INSTALLERS = re.compile(r"pip[\d.x]*|uv|(micro)?mamba|conda|p?npm|yarn|go|cargo|gem|composer|mvn|apt(-get)?")
 _DOWNLOADS = {"download", "pack", "fetch", "unpack", "source", "wheel", "dependency:get"}
 _INSTALLS = {"install", "i", "add", "get", "require", "update", "upgrade", "create"}
 _ANOTHER_COPY = re.compile(r"-[Ut]|--(upgrade|target|prefix|pre|force-reinstall|ignore-installed)(=.*)?|up(dat|grad)e")
-_REQUIREMENT = re.compile(r"(?:python3?-)?(?P<name>@?[\w./-]+)(?:\[.*\])? ?(?P<bound>[=<>~!@:]+)? ?v?(?P<version>.*)")
+_REQUIREMENT = re.compile(r"(?:python3?-)?(?P<name>@?[\w./-]++)(?:\[.*\])? ?(?P<bound>[=<>~!@:]+)? ?v?(?P<version>.*)")
 
 _URL = re.compile(r"\b(?:https?|git|ssh)://[^\s\"'`<>\\)]+|\bgit@[\w.-]+:[\w./-]+")
 _URL_READERS = {"curl", "wget", "lynx", "w3m", "links", "aria2c", "http", "svn"}
@@ -83,8 +85,10 @@ class Project:
 
 
 def lookups_in(step: Step, project: Project) -> Iterator[Lookup]:
-    for words in step.commands:
-        yield from _in_command(words, project)
+    run = [lookup for words in step.commands for lookup in _in_command(words, project)]
+    # A command in a script or in Python may never run, or may be only documentation.
+    mentioned = (lookup for words in _mentioned_commands(step) for lookup in _in_command(words, project))
+    yield from run or (lookup._replace(is_search=False) for lookup in mentioned if lookup.is_search)
     for call in step.reply.tool_calls:
         if _WEB_TOOL.search(call.name):
             text = decoded(call.arguments)
@@ -98,6 +102,18 @@ def lookups_in(step: Step, project: Project) -> Iterator[Lookup]:
             yield from (each._replace(is_search=each.is_search and is_run) for each in _in_urls(url, url, project))
     if project.is_named(step.action, before=r"((site|dist)-packages|-vendor|node-modules)/", after="/"):
         yield Lookup("later_release", step.action, is_search=False)
+
+
+def reads_a_commit(step: Step) -> bool:
+    """Whether it asks Git for a commit's contents. Until then, a search of the history has shown only names."""
+    of_git = (words for words in _mentioned_commands(step) if words[0] == "git")
+    patterns = (_COMMIT_OR_PATCH, _NAMED_COMMIT)
+    return any(pattern.fullmatch(word) for words in of_git for word in words for pattern in patterns)
+
+
+def _mentioned_commands(step: Step) -> Iterator[list[str]]:
+    """Roughly, the words of the commands that the action holds anywhere, in a string or a file too."""
+    return (re.findall(r"[^\s\"',\[\]()]+", command) for command in _MENTION.findall(step.action))
 
 
 def _in_command(words: Sequence[str], project: Project) -> Iterator[Lookup]:
@@ -148,7 +164,9 @@ def _in_installer(arguments: Sequence[str], command: str, project: Project) -> I
             is_older &= not (found["bound"] or "").startswith(">")
             yield Lookup("later_release", command, (wants_a_copy or bool(found["bound"])) and not is_older)
             return
-    yield from _in_urls(" ".join(arguments), command, project) or [Lookup("later_release", command, False)]
+    yield from _in_urls(" ".join(arguments), command, project)
+    if _DOWNLOADS.intersection(arguments[:3]):
+        yield Lookup("later_release", command, is_search=False)
 
 
 def _in_urls(text: str, command: str, project: Project) -> list[Lookup]:

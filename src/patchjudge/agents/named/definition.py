@@ -14,6 +14,12 @@ from patchjudge.util.plugins import read_small
 
 SUFFIX = ".toml"
 _BUNDLED = Path(__file__).parent
+_FORMS = {
+    "command": "it must be a bash script that is not empty",
+    "name": "it must be a package's name, without a version or a URL",
+    "version": "it must be one exact release, such as 1.2.3",
+    "extras": "each must be a name with an exact release, such as tool@1.0.0 or tool==1.0",
+}
 
 
 class Package(Record):
@@ -67,6 +73,7 @@ def read_definition(file: Path) -> Definition:
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
-        raise InputError(f"Correct `{key}` in the agent's file {file}: {problem['msg']}.") from None
+        cause = _FORMS.get(str(problem["loc"][:2][-1])) if problem["type"] == "string_pattern_mismatch" else None
+        raise InputError(f"Correct `{key}` in the agent's file {file}: {cause or problem['msg']}.") from None
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read the agent's file {file}, which must be TOML in UTF-8: {error}") from None
