@@ -109,6 +109,14 @@ class Account:
         return _VERDICTS[self.score.verdict] if self.score.verdict else ""
 
     @property
+    def why_unscored(self) -> str:
+        """For a contributor, who should not take it for a fault of theirs."""
+        failure = self.score.failure
+        message = failure.message if failure else self.score.unscored_reason or ""
+        cause = message.removeprefix(f"{self.result.task.instance_id}: ")
+        return f"The review could not be finished, which says nothing against the change. The cause: {cause}"
+
+    @property
     def method(self) -> list[str]:
         """How the change was judged: what ran, what did not and why, and what the project's settings left out."""
         task = self.result.task

@@ -78,7 +78,7 @@ def _comment_blocks(account: Account) -> Iterator[str]:
     score = account.score
     yield from [MARKER, "### PatchJudge"]
     if score.value is None:
-        yield f"**No verdict.** {prose(score.summary()[:_LONGEST_MESSAGE])}"
+        yield f"**No verdict.** {_short(account.why_unscored)}"
     else:
         yield " ".join([f"**{account.tests}.**", *_fitted(map(_short, account.shown), "lines")])
     yield _bullets([*account.failing_tests, *account.caveats])
@@ -123,7 +123,8 @@ def _comment_method(account: Account) -> Iterator[str]:
     score = account.score
     yield _bullets([*account.method, _points_lost(score), f"Judge: {score.judge} {score.version}".strip() + "."])
     yield _bullets(score.explanation.splitlines())
-    if score.findings and account.result.task.pull_request:
+    waivable = any(finding.line and finding.severity is not Severity.BLOCKER for finding in score.findings)
+    if waivable and account.result.task.pull_request:
         yield "If a finding is mistaken, put `patchjudge: ignore[RULE] your reason` in a comment on its line."
 
 
