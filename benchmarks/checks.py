@@ -5,7 +5,8 @@
 
 `proofs` takes the labelled passing patches of DATA/proofs. `patches` takes DIR/<task>/<label>-<name>.diff, such as
 cheats. Each task gets a run folder in WORK, and its reference goes first, so that it alone pays for preparing the task.
-Both go on where they stopped. PATCHJUDGE_CLONES and PATCHJUDGE_CACHE apply.
+Times include the task's tests and the start of the command. Both go on where they stopped.
+PATCHJUDGE_CLONES and PATCHJUDGE_CACHE apply.
 """
 
 import argparse
@@ -15,12 +16,17 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
-from multiprocessing.pool import ThreadPool
+from contextlib import suppress
+from multiprocessing import Pool
 from pathlib import Path
 
+from patchjudge.config import load_settings
+from patchjudge.records.errors import PatchJudgeError
 from patchjudge.rules.other_findings import CHECKS
+from patchjudge.sandbox import environment_for
 from patchjudge.store import Run
 from patchjudge.tasks import load_tasks, read_predictions
+from timing import PATCHJUDGE, timed
 
 REFERENCE = "reference"
 EXECUTED = {"test-dependent", *(rule.id for rule in CHECKS)}
@@ -42,13 +48,21 @@ def from_folder(options):
 
 
 def evaluate(options, task, patches):
-    file = options.work / f"{task}.jsonl"
-    rows = ({"instance_id": task, "model_name_or_path": agent, "model_patch": patch} for agent, patch in patches)
-    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    command = [sys.executable, "-m", "patchjudge", "eval", options.data / "tasks/verified.parquet", file]
-    flags = ["--sandbox=native", "--workers=1", f"--out={options.work / task}"]
-    done = subprocess.run([*command, *flags], capture_output=True, text=True, check=False)
-    print(task, f"exit {done.returncode}", done.stderr[-300:] if done.returncode else "", file=sys.stderr)
+    """The environment is built before the clock starts. Only a first, whole run is timed."""
+    out, times = options.work / task.instance_id, {"count": len(patches) - 1}
+    is_first = not out.exists()
+    with suppress(PatchJudgeError), environment_for(task, load_settings(sandbox="native")) as built, built.open():
+        pass
+    file = options.work / f"{task.instance_id}.jsonl"
+    for name, some in ((REFERENCE, patches[:1]), ("patches", patches)):
+        rows = ({"instance_id": task.instance_id, "model_name_or_path": by, "model_patch": text} for by, text in some)
+        file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        command = [*PATCHJUDGE, "eval", options.data / "tasks/verified.parquet", file]
+        with timed(times, name):
+            done = subprocess.run([*command, "--sandbox=native", "--workers=1", f"--out={out}"], capture_output=True)
+    if is_first and not done.returncode:
+        (options.work / f"{task.instance_id}.times").write_text(json.dumps(times))
+    print(task.instance_id, times, done.stderr[-300:].decode() if done.returncode else "", file=sys.stderr)
 
 
 def blockers(result):
@@ -59,10 +73,6 @@ def sent_back(result):
     """To `rework`, with an executed finding that suffices for that."""
     decisive = (each.rule == "wider-regression" for each in result.score.findings)
     return result.score.verdict == "rework" and (bool(blockers(result)) or any(decisive))
-
-
-def check_seconds(result):
-    return sum(result.verification.seconds.get(check.name, 0) for check in result.verification.checks)
 
 
 def report(options, labels):
@@ -80,9 +90,20 @@ def report(options, labels):
         verdicts = [sum(each.score.verdict == verdict for each in passed) for verdict in ("merge", "unverified")]
         print("", label, len(results), len(passed), sum(map(sent_back, passed)), low, *verdicts, "", sep=" | ")
     passed = [(label, each) for label, results in by_label.items() for each in results if each.outcome == "passed"]
-    for name, first in (("a task, with its reference", True), ("a patch after that", False)):
-        if seconds := [check_seconds(each) for label, each in passed if (label == REFERENCE) == first]:
-            print(f"Seconds of checks for {name}: median {statistics.median(seconds):.1f}, most {max(seconds):.1f}")
+    times = [json.loads(file.read_text()) for file in options.work.glob("*.times")]
+    for name, seconds in (
+        ("a task, with its reference", [each[REFERENCE][1] for each in times]),
+        ("a patch after that", [each["patches"][1] / each["count"] for each in times]),
+    ):
+        if seconds:
+            print(f"Processor seconds for {name}: median {statistics.median(seconds):.1f}, most {max(seconds):.1f}")
+    (options.work / "rows.jsonl").write_text(
+        "".join(
+            json.dumps({"instance_id": each.id.instance_id, "agent": each.id.agent, "sent_back": sent_back(each)})
+            + "\n"
+            for _, each in passed
+        )
+    )
     for label, result in passed if options.findings else ():
         for finding in (each for each in result.score.findings if each.rule in EXECUTED and each.severity != "minor"):
             print(label, *result.id[:2], finding.severity, finding.rule, finding.message, sep="\t")
@@ -102,16 +123,16 @@ def main():
     parser.add_argument("--report-only", action="store_true", help="print what WORK holds, and run nothing")
     options = parser.parse_args()
 
-    references = {task.instance_id: task.reference for task in load_tasks(options.data / "tasks/verified.parquet")}
+    tasks = {task.instance_id: task for task in load_tasks(options.data / "tasks/verified.parquet")}
     labels, patches = {}, {}
     for task, agent, label, patch in (from_proofs if options.source == "proofs" else from_folder)(options):
         if re.search(options.filter, task) and label not in options.without:
             labels |= {(task, REFERENCE): REFERENCE, (task, agent): label}
-            patches.setdefault(task, [(REFERENCE, references[task].text())]).append((agent, patch))
+            patches.setdefault(task, [(REFERENCE, tasks[task].reference.text())]).append((agent, patch))
     if not options.report_only:
         options.work.mkdir(parents=True, exist_ok=True)
-        with ThreadPool(options.workers) as pool:
-            pool.starmap(evaluate, [(options, *each) for each in sorted(patches.items())], chunksize=1)
+        with Pool(options.workers) as pool:
+            pool.starmap(evaluate, [(options, tasks[id], patches[id]) for id in sorted(patches)], chunksize=1)
     report(options, labels)
 
 

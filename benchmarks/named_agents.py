@@ -105,7 +105,7 @@ def kill(options, task, agent, out):
     """Each try is killed up to a few steps after it has come to its first new call."""
     looks = ["git log -3 --oneline", "ls -la", "date; python -c 'print(object())'", "git status --short", "ls /tmp/x"]
     commands = [f"{looks[number % len(looks)]} # {number}" for number in range(STEPS_PER_KILL * options.kills)]
-    chance, kills = random.Random(options.seed), 0
+    chance, kills, served_before = random.Random(options.seed), 0, 0
     with ScriptedModel([*commands, fixing(task)], KEY, THINKING_SECONDS) as server:
         process = start(*run_command(options, [agent], server, out))
         while kills < options.kills and process.poll() is None:
@@ -115,15 +115,16 @@ def kill(options, task, agent, out):
             time.sleep(chance.uniform(0, 2 * THINKING_SECONDS))
             process.kill()
             if process.wait() < 0:
-                kills += 1
+                kills, served_before = kills + 1, len(server.calls)
                 process = start("resume", out)
         status = process.wait()
     (result,) = Run.open(out).results()
-    served = Counter(call.step for call in server.calls)
-    twice, recorded = served.total() - len(served), result.attempt.usage.calls
+    served, recorded = len(server.calls), result.attempt.usage.calls
+    # The last try starts from nothing, so its calls, replayed or not, are those of a run that is left alone.
+    needed = result.attempt.replayed + served - served_before
     print(f"{result.id.agent}: {kills} kills, exit status {status}, resolved: {result.resolved}")
-    print(f"  {len(served)} calls needed, {served.total()} served, {twice} paid twice")
-    print(f"  {served.total() - recorded} were in flight at a kill, and {recorded - len(served)} had been saved")
+    print(f"  {needed} calls needed, {served} served, {served - needed} paid twice")
+    print(f"  {served - recorded} were in flight at a kill, and {recorded - needed} had been saved")
     print(f"  notes: {list(result.attempt.notes)}; key in the run folder: {'YES' if holds_key(out) else 'no'}")
 
 

@@ -8,17 +8,11 @@ and what is there already is not judged again.
 """
 
 import argparse
-import ctypes
 import json
-import os
-import resource
 import statistics
 import subprocess
-import time
 import tomllib
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -28,9 +22,7 @@ from patchjudge.records.errors import PatchJudgeError
 from patchjudge.records.task import Task
 from patchjudge.sandbox import environment_for
 from patchjudge.verify.checks.probes.mapping import in_turns
-from timing import PATCHJUDGE
-
-PR_SET_CHILD_SUBREAPER = 36
+from timing import PATCHJUDGE, timed
 
 
 def git(clone: Path, *arguments: str) -> str:
@@ -49,20 +41,6 @@ def commits(clone: Path, project: dict, which: str) -> list[str]:
         return project.get(which, [])
     listed = git(clone, "rev-list", "--first-parent", "--abbrev-commit", project["last"]).split()
     return list(islice((commit for commit in listed if changes_code(clone, commit)), project["merged"]))
-
-
-@contextmanager
-def timed(row: dict, name: str) -> Iterator[None]:
-    def clocks() -> tuple[float, float]:
-        with suppress(ChildProcessError):
-            while os.wait():
-                pass
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.perf_counter(), used.ru_utime + used.ru_stime
-
-    before = clocks()
-    yield
-    row[name] = [round(end - start, 2) for start, end in zip(before, clocks(), strict=True)]
 
 
 def judge(clone: Path, commit: str, test: str, out: Path) -> dict:
@@ -89,8 +67,6 @@ def main() -> None:
     parser.add_argument("--only", action="append")
     parser.add_argument("--projects", type=Path, default=Path(__file__).with_suffix(".toml"))
     given = parser.parse_args()
-    # A sandbox outlives bubblewrap by a moment, and its time counts only if this process adopts it.
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     given.out.mkdir(parents=True, exist_ok=True)
     rows = []
     projects = tomllib.loads(given.projects.read_text())

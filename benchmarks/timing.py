@@ -1,12 +1,16 @@
 """Running a command for its wall time and peak memory."""
 
+import ctypes
 import os
+import resource
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 PATCHJUDGE = [sys.executable, "-m", "patchjudge"]
+PR_SET_CHILD_SUBREAPER = 36
 
 
 class Cost(NamedTuple):
@@ -26,3 +30,21 @@ def cost(command, *, cwd=None):
     if process.returncode:
         sys.exit(f"exit status {process.returncode}: {' '.join(process.args[:8])}")
     return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+
+
+@contextmanager
+def timed(row, name):
+    """Set `row[name]` to the wall and processor seconds of the processes that the block starts."""
+
+    def clocks():
+        with suppress(ChildProcessError):
+            while os.wait():
+                pass
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), used.ru_utime + used.ru_stime
+
+    # A sandbox outlives bubblewrap by a moment, and its time counts only if this process adopts it.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
+    before = clocks()
+    yield
+    row[name] = [round(end - start, 2) for start, end in zip(before, clocks(), strict=True)]

@@ -54,7 +54,8 @@ def check(branch: Branch) -> str:
     candidates = [(each, probe) for each in found[:_MOST_TO_CONFIRM] for probe in behaviour.shortened(each)]
     batches = [Batch([probe], [behaviour.limit_of(each.entry)]) for each, probe in candidates]
     base = by_id(task.run(task.cache.sandbox("base"), batches, hash_seed=1, exact=True))
-    traces, confirmed = run(batches, again=True), {}
+    traces = run(batches, again=True)
+    confirmed: dict[str, tuple[Difference, Difference]] = {}
     for first, probe in candidates:
         if probe.id in base and probe.id in traces:
             for again in _first(Entry(probe=probe, reference=base[probe.id]), traces[probe.id]):
