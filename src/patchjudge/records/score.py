@@ -31,6 +31,15 @@ DECIDED = (Verdict.MERGE, Verdict.MINOR, Verdict.REWORK)
 """The verdicts that say what to do with a patch, and so the only ones that a rating can have."""
 
 
+class EvidenceLevel(StrEnum):
+    """The most that was done to learn whether a patch behaves rightly, from least to most."""
+
+    READ = "read"
+    TESTED = "tested"
+    PROBED = "probed"
+    REVIEWED = "reviewed"
+
+
 class Dimensions(Record):
     """The five qualities of a patch, each from 0 to 10, where 10 is best. It also holds their weights."""
 
@@ -47,7 +56,7 @@ class Dimensions(Record):
 
 
 class Deduction(Record):
-    """MergeScore points lost to one rule or named signal."""
+    """MergeScore points lost to one rule, or to the tests."""
 
     cause: str
     points: float
@@ -77,6 +86,12 @@ class Score(Record):
     verdict: Verdict | None = None
     p_resolved: float | None = None
     """The chance that the patch passes the hidden tests, estimated without their outcome."""
+    p_correct: float | None = None
+    """The chance that the patch behaves rightly, given all the evidence, tests included."""
+    evidence_level: EvidenceLevel | None = None
+    """None, like `p_correct`, for a custom scorer and in scores of release 0.1.0."""
+    how_sure: str = ""
+    """Those two in whole sentences, with what would raise the chance. It has no heading of its own."""
     dimensions: Dimensions | None = None
     findings: tuple[Finding, ...] = ()
     waivers: tuple[Waiver, ...] = ()
@@ -129,6 +144,7 @@ class Score(Record):
         chance = None if tested else self.p_resolved
         facts = [
             self.verdict is Verdict.UNVERIFIED and "Nothing sends it back, but it has not been shown to work.",
+            self.how_sure and f"How sure: {self.how_sure}",
             self.what_ran and in_brief(self.what_ran),
             self.cap and f"Capped at {self.cap.limit:g} by {self.cap.cause}",
             chance is not None and f"Chance of passing, judged without running tests: {chance:.0%}",
