@@ -110,3 +110,5 @@ def values_of(variable, tree):
         match node:
             case ast.For(ast.Name(name), value) | ast.Assign([ast.Name(name)], value) if name == variable:
                 yield value
+            case ast.Assign([ast.Tuple([ast.Name(name), *_])], ast.Tuple([value, *_])) if name == variable:
+                yield value
