@@ -73,7 +73,8 @@ def test_a_constant_that_only_the_patch_names_is_tried(check):
 def test_altering_an_argument_is_a_regression(check):
     (finding,) = found(check(fix("if isinstance(prices, list):", "    prices.sort()", *GOOD)), "changed-behaviour")
 
-    assert "leaves `prices` as `[1, 2]`" in finding.message
+    assert "the patch leaves `prices` as `[1, " in finding.message
+    assert "each leaves `prices` alone" in finding.message
 
 
 def test_a_loop_that_never_ends_is_a_regression(check):
