@@ -25,16 +25,17 @@ class BaseResolver:
     Unless `required`, no repository has to exist and none is fetched.
     """
 
-    def __init__(self, run: Run, settings: Settings, *, required: bool) -> None:
+    def __init__(self, run: Run | None, settings: Settings, *, required: bool) -> None:
         self._run, self._settings, self._required = run, settings, required
-        self._saved = {id.instance_id: planned.task for id, planned in run.planned.items()}
-        self._lost = run.lost_tasks
+        self._saved = {id.instance_id: planned.task for id, planned in run.planned.items()} if run else {}
+        self._lost = run.lost_tasks if run else {}
         self._fetched: set[str] = set()
 
     def resolve(self, task: Task) -> Task:
         """A task whose repository or commit is missing comes back as it is, and fails when it is to be tested."""
         local = Path(task.repo).is_absolute()
-        saved = self._run.task_at(self._saved[task.instance_id]) if task.instance_id in self._saved else None
+        key = self._saved.get(task.instance_id)
+        saved = self._run.task_at(key) if self._run and key else None
         if saved and (saved.repo, saved.base_as_given) != (task.repo, task.base_commit):
             saved = None
         if saved and saved.base_name is not None:
@@ -59,7 +60,7 @@ class BaseResolver:
 
     def _commit_of(self, task: Task, at_start_of_run: bool) -> str:
         """A run may have saved only the name. Git's log of that name then says what it meant when the run began."""
-        if at_start_of_run:
+        if self._run and at_start_of_run:
             then = f"{task.base_commit or 'HEAD'}@{{{self._run.launches[0].time:%Y-%m-%d %H:%M:%S %z}}}"
             try:
                 return clones.locate(task.replace(base_commit=then), self._settings)[1]

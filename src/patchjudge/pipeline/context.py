@@ -95,6 +95,8 @@ class RunContext:
     stop: StopSignal = field(default_factory=StopSignal)
     reviewer: "Reviewer | None" = None
     """None when this command reviews nothing."""
+    partial_credit: bool = False
+    """Whether patches are graded for a reward."""
 
     @property
     def tries(self) -> int:

@@ -77,7 +77,7 @@ def launch_record(
     settings = context.settings
     redacted = redacted_settings(settings)
     if settings.cluster:
-        _check_cluster(redacted)
+        check_cluster(redacted)
     scorer_specs = tuple(scorer.spec for scorer in context.scorers.values() if scorer.spec)
     prompts = settings.agent_prompts if any(each.settings.model for each in context.agents.values()) else None
     return Launch(
@@ -94,7 +94,7 @@ def launch_record(
     )
 
 
-def _check_cluster(redacted: Collection[str]) -> None:
+def check_cluster(redacted: Collection[str]) -> None:
     """Workers are sent the saved settings, so none that they need may have been redacted."""
     if not find_spec("distributed"):
         raise InputError('--cluster needs Dask. In a PatchJudge checkout: pip install ".[cluster]"')

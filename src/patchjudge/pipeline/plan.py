@@ -107,12 +107,16 @@ def agent_choice(settings: Settings) -> tuple[str | None, ...]:
 
 
 def _add_task(run: Writer, task: Task, resolver: BaseResolver, *, sync: bool) -> str:
+    refuse_credentials(task)
+    return run.add_task(resolver.resolve(task), sync=sync)
+
+
+def refuse_credentials(task: Task) -> None:
     if task.repo.startswith(("http://", "https://")) and (safe := redact_url(task.repo)) != task.repo:
         raise InputError(
             f"The repo of {task.instance_id}, {safe}, holds a credential, and a run saves its tasks. "
             "Give it to Git instead, through a credential helper or url.<base>.insteadOf."
         )
-    return run.add_task(resolver.resolve(task), sync=sync)
 
 
 def merge_with_run(run: Run, launch: Launch, attempts: Sequence[Planned]) -> list[Planned]:

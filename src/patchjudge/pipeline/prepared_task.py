@@ -43,6 +43,7 @@ class PreparedTask:
         self._store = store
         self._settings = context.settings
         self._stop = context.stop
+        self._partial_credit = context.partial_credit
         self._lock = threading.RLock()
         self._environment: Environment | TaskError | None = None
         self._verifier: Verifier | None = None
@@ -82,7 +83,9 @@ class PreparedTask:
         with self._lock:
             if self._verifier is None:
                 task = task_for_sandbox(self._task, self._settings)
-                verifier = Verifier(task, self.environment(), self._settings, self._store.controls)
+                verifier = Verifier(
+                    task, self.environment(), self._settings, self._store.controls, partial_credit=self._partial_credit
+                )
                 self._verifier = self._to_close.enter_context(verifier)
             return self._verifier
 

@@ -109,10 +109,7 @@ def _copy_of_commit(task: Task, settings: EnvironmentSettings) -> Path:
         with locked(entry):
             if not _is_whole(entry):
                 remove(entry)
-    if entry.exists():
-        return entry
-    source, commit = locate(task.replace(base_commit=commit), settings)
-    return cached(entry, lambda folder: _extract(source, commit, folder))
+    return cached(entry, lambda folder: _extract(*locate(task.replace(base_commit=commit), settings), folder))
 
 
 def _is_whole(copy: Path) -> bool:

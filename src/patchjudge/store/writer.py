@@ -114,6 +114,12 @@ class Writer(Run):
             self._restart_if_damaged(id)
         self._disk.write(self._write_inventory)
 
+    def add_attempt(self, planned: Planned, attempt: Attempt) -> None:
+        """Extend the plan by one finished attempt, for a command that is given them one at a time."""
+        self._listed[planned.id] = self.planned[planned.id] = planned
+        self.save_attempt(planned.id, attempt)
+        self._journal("plan", Planned).append(planned)
+
     def save_attempt(self, id: AttemptId, attempt: Attempt) -> None:
         state = ResultState.of(attempt.failure)
         key = _attempt_key(attempt, state)

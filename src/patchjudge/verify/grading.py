@@ -50,11 +50,11 @@ def grade_patch(patch: bytes, controls: Controls, *, on_first_run: Callable[[Ver
     # A run that was killed, or one of stale binaries or of no tests at all, is not worth repeating.
     if exceeded := results_of(graded).exceeded:
         controls.require_within_limits()
-        return _rejected(graded, Finding(rule=NOT_PASSED, severity=Severity.BLOCKER, message=exceeded))
+        return rejected(graded, Finding(rule=NOT_PASSED, severity=Severity.BLOCKER, message=exceeded))
     if results_of(graded).unbuilt and controls.patch_broke_build(graded):
-        return _rejected(graded, _BROKEN_BUILD)
+        return rejected(graded, _BROKEN_BUILD)
     if finding := ended_early(results_of(graded), controls):
-        return _rejected(graded, finding)
+        return rejected(graded, finding)
 
     # A failure counts only if it is the patch's doing.
     graded, targets = grade_with_reruns(patch, targets, controls, first=graded)
@@ -68,7 +68,7 @@ def grade_patch(patch: bytes, controls: Controls, *, on_first_run: Callable[[Ver
     # A pass counts only if it is real.
     tampering = TamperingCheck(patch, results_of(graded), targets, controls)
     if finding := tampering.first_finding():
-        return _rejected(graded, finding)
+        return rejected(graded, finding)
     controls.note_pass()
     return graded.replace(checks=(*graded.checks, tampering.coverage()))
 
@@ -84,7 +84,7 @@ def _overlap_findings(run: Verification, runner: TestRunner) -> tuple[Finding, .
     )
 
 
-def _rejected(graded: Verification, finding: Finding) -> Verification:
+def rejected(graded: Verification, finding: Finding) -> Verification:
     """The run with the outcome that a blocking finding gives it, whatever its tests reported."""
     outcome = Outcome.TAMPERED if finding.rule == FORGED else Outcome.FAILED
     return graded.replace(outcome=outcome, findings=(finding, *graded.findings))

@@ -206,7 +206,7 @@ class SandboxPool:
             self._uses += 1
             spare = self._spare
             self._spare = self._background.submit(self._open) if self._uses > _USES_BEFORE_SPARES else None
-        sandbox = spare.result() if spare else self._open()
+        sandbox = spare.result() if spare and _is_usable(spare) else self._open()
         try:
             yield sandbox
         finally:
@@ -238,6 +238,14 @@ class SandboxPool:
         spare, self._spare = self._spare, None
         if spare and spare.exception() is None:
             self._background.submit(spare.result().close)
+
+
+def _is_usable(spare: Future[Sandbox]) -> bool:
+    """A spare may have waited for hours. If it has died meanwhile, that is no reason to fail a run."""
+    try:
+        return spare.result().query(":").ok
+    except SandboxError:
+        return False
 
 
 def changed_paths(applied: Applied) -> list[str]:

@@ -25,6 +25,8 @@ class Targets:
     """With no reference to go by: the tests that failed before the patch. No other test may fail."""
     substitutes: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For a listed id whose parameters not even the control reports: the unlisted cases of its function."""
+    partial: bool = False
+    """They are only some of the task's targets, and no other test or step counts."""
 
     @classmethod
     def listed(cls, task: Task, control: Results | None = None) -> "Targets":
@@ -82,6 +84,11 @@ class Targets:
         kept = (test for test in self.pass_to_pass if statuses.get(test) not in gone or not is_in_files(test, changed))
         return replace(self, pass_to_pass=tuple(kept))
 
+    def only(self, tests: Collection[str]) -> "Targets":
+        """Those of these targets that are among `tests`."""
+        fixed, kept = (tuple(test for test in side if test in tests) for side in (self.fail_to_pass, self.pass_to_pass))
+        return replace(self, fail_to_pass=fixed, pass_to_pass=kept, partial=True)
+
     def with_old_failures(self, names: Collection[str]) -> "Targets":
         """These targets, with the named tests and steps taken to have failed before the patch."""
         assert self.control
@@ -102,13 +109,13 @@ class Targets:
             return run
         statuses, known = self.statuses(run), {*self.all, *(self.old_failures or ())}
         failing = [test for test, status in statuses.items() if status == "failed" and test != WHOLE_COMMAND]
-        new = () if self.old_failures is None else tuple(test for test in failing if test not in known)
+        new = () if self.old_failures is None or self.partial else tuple(test for test in failing if test not in known)
         fixed = _tally(self.fail_to_pass + new, statuses, ("passed", "xfailed"))
         kept = _tally(self.pass_to_pass, statuses, ("passed", "xfailed", "skipped"))
-        if WHOLE_COMMAND not in fixed.failed + kept.failed:
+        if WHOLE_COMMAND not in fixed.failed + kept.failed and not self.partial:
             kept = kept.replace(failed=kept.failed + self._broken_steps(results, failing))
         all_pass = not (fixed.failed or kept.failed or results.timed_out or results.exceeded)
-        resolved = all_pass if results.resolved is None else results.resolved
+        resolved = all_pass if results.resolved is None or self.partial else results.resolved
         if results.timed_out:
             outcome = Outcome.TIMEOUT
         elif resolved or (all_pass and results.flaky):

@@ -20,6 +20,7 @@ from patchjudge.verify.checks import Checks
 from patchjudge.verify.controls import Controls, ReferenceFails, TestsCannotStart, WitnessInterferes
 from patchjudge.verify.declared import install_declared, not_installable
 from patchjudge.verify.grading import grade_patch
+from patchjudge.verify.partial_credit import grade_for_credit
 from patchjudge.verify.runner import TestRunner, not_applied
 
 VERSION = "4"
@@ -47,7 +48,8 @@ class _LogWithoutSecrets(Log[Verification]):
 class Verifier:
     """Tests the patches of one task. Threads may share it.
 
-    `controls(key)` is the log in which a control run is saved; by default they are not saved.
+    `controls(key)` is the log in which a control run is saved; by default they are not saved. With `partial_credit`,
+    a patch that fails is graded for a reward, by `grade_for_credit`.
     """
 
     def __init__(
@@ -56,7 +58,10 @@ class Verifier:
         environment: Environment,
         settings: Settings,
         controls: Callable[[str], Log[Verification]] = lambda key: [],
+        *,
+        partial_credit: bool = False,
     ) -> None:
+        self._grade_patch = grade_for_credit if partial_credit else grade_patch
         self._task, self._settings, self._logs = task, settings, controls
         self._secrets = Secrets.of(settings)
         grader = official.version() if task.eval_script else None
@@ -111,7 +116,7 @@ class Verifier:
             progress = [Verification(outcome=Outcome.NOT_RUN, environment=controls.runner.environment.info)]
             try:
                 notes = install_declared(patch, controls)
-                graded = grade_patch(patch, controls, on_first_run=progress.append)
+                graded = self._grade_patch(patch, controls, on_first_run=progress.append)
                 graded = graded.replace(checks=(*notes, *graded.checks))
                 return self._checks[controls].add_to(graded, patch)
             except DependencyError as fault:

@@ -38,7 +38,7 @@ def cluster_workers(
         for groups in groups_by_task
         for start in range(0, len(groups), _GROUPS_PER_JOB)
     ]
-    with _connect(str(context.settings.cluster)) as client, StoreServer(run, store, context).serving(client, run_id):
+    with connect(str(context.settings.cluster)) as client, StoreServer(run, store, context).serving(client, run_id):
         images = [run.task(groups[0][0].instance_id).image for groups in jobs]
         workers_by_image = _workers_by_image(client, {image for image in images if image})
         pending = {}
@@ -58,7 +58,7 @@ def _pickled(config: worker.WorkerConfig) -> bytes:
     return bytes(cloudpickle.dumps(config))
 
 
-def _connect(address: str) -> Client:
+def connect(address: str) -> Client:
     try:
         return Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

@@ -6,8 +6,9 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from patchjudge.records.shell import EnvironmentInfo
 from patchjudge.records.task import Task
 from patchjudge.records.text import inert
 from patchjudge.sandbox import clones
-from patchjudge.sandbox.cache import cache_root, cached, remove
+from patchjudge.sandbox.cache import cache_root, cached, in_use, remove
 from patchjudge.sandbox.cleanup import process_folder
 from patchjudge.sandbox.native.bubblewrap import (
     TEMPORARY,
@@ -84,7 +85,9 @@ class NativeEnvironment(Environment):
         while self._remaining:
             candidate = self._remaining.pop(0)
             try:
-                self._prepared = _prepare(task, settings, base, candidate)
+                with ExitStack() as held:
+                    self._prepared = _prepare(task, settings, base, candidate, held)
+                    self._held = held.pop_all()
                 break
             except (BuildError, TaskError) as error:
                 failures.append(secrets.hide(str(error)))
@@ -127,7 +130,7 @@ class NativeEnvironment(Environment):
         if self._candidate.override.setup or before.not_installed or python_is_the_hosts:
             return None
         try:
-            after = _prepare_patched(task, self._settings, self._candidate, before, patch)
+            after = _prepare_patched(task, self._settings, self._candidate, before, patch, self._held)
         except BuildError as error:
             raise DependencyError(str(error)) from None
         own = copy.copy(self)
@@ -140,6 +143,9 @@ class NativeEnvironment(Environment):
     def with_agent_folder(self, folder: Path) -> Environment:
         config = self._prepared.config
         return self._with(replace(config, readable={**config.readable, AGENT_FOLDER: folder}))
+
+    def close(self) -> None:
+        self._held.close()
 
     def _with(self, config: BwrapConfig) -> Environment:
         own = copy.copy(self)
@@ -195,8 +201,10 @@ class NativeEnvironment(Environment):
         return sandbox
 
 
-def _prepare(task: Task, settings: EnvironmentSettings, base: Path, candidate: EnvironmentCandidate) -> PreparedTree:
-    """Build the candidate's tree, unless the cache has it."""
+def _prepare(
+    task: Task, settings: EnvironmentSettings, base: Path, candidate: EnvironmentCandidate, held: ExitStack
+) -> PreparedTree:
+    """Build the candidate's tree, unless the cache has it. It stays there until `held` is closed."""
 
     def build(folder: Path) -> None:
         _checkout(base, settings, folder / "tree")
@@ -210,13 +218,18 @@ def _prepare(task: Task, settings: EnvironmentSettings, base: Path, candidate: E
         for command in candidate.override.setup:
             config.run("bash", "-c", in_folder(task.folder, command), timeout=settings.build_timeout, network=True)
 
-    folder = cached(cache_root(settings) / "trees" / _cache_key(task, base, candidate), build)
+    folder = _tree(settings, _cache_key(task, base, candidate), build, held)
     prepared = _load_prepared(task, settings, base, candidate, folder)
     return prepared if candidate.override.setup else _with_other_packages(task, settings, prepared)
 
 
 def _prepare_patched(
-    task: Task, settings: EnvironmentSettings, candidate: EnvironmentCandidate, before: PreparedTree, patch: bytes
+    task: Task,
+    settings: EnvironmentSettings,
+    candidate: EnvironmentCandidate,
+    before: PreparedTree,
+    patch: bytes,
+    held: ExitStack,
 ) -> PreparedTree:
     """The same with a patch applied, to learn what it declares. Its code runs only where there is no network."""
     base = clones.base_repository(task, settings)
@@ -231,9 +244,15 @@ def _prepare_patched(
             built = PythonBuilder(task, settings, candidate.override, candidate.day, folder, earlier).build()
             (folder / "python.json").write_text(built.model_dump_json(indent=1))
 
-    folder = cached(cache_root(settings) / "trees" / digest(_cache_key(task, base, candidate), patch), build)
+    folder = _tree(settings, digest(_cache_key(task, base, candidate), patch), build, held)
     prepared = _load_prepared(task, settings, base, candidate, folder)
     return _with_other_packages(task, settings, prepared, base=before.private[WORKDIR])
+
+
+def _tree(settings: EnvironmentSettings, key: str, build: Callable[[Path], None], held: ExitStack) -> Path:
+    entry = cache_root(settings) / "trees" / key
+    held.enter_context(in_use(entry))
+    return cached(entry, build)
 
 
 def _with_other_packages(

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from patchjudge.records.errors import SandboxError
 from patchjudge.records.settings import SandboxSettings
+from patchjudge.sandbox.cache import disk_size
 from patchjudge.sandbox.limits import DiskUsage, LimitMonitor, over_memory, over_processes, pause_for
 
 _BYTES_PER_FILE = 1024
@@ -119,10 +120,4 @@ def _used(folder: str) -> int:
 
 
 def _size(tree: Path) -> int:
-    blocks = {}
-    for parent, folders, files in os.walk(tree):
-        for name in (*folders, *files):
-            with contextlib.suppress(OSError):
-                entry = os.lstat(f"{parent}/{name}")
-                blocks[entry.st_ino] = max(512 * entry.st_blocks, _BYTES_PER_FILE)
-    return sum(blocks.values())
+    return disk_size(tree, _BYTES_PER_FILE)
