@@ -26,6 +26,7 @@ from patchjudge.pipeline.reviewing import announce_cost
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.errors import StoreError
 from patchjudge.records.task import Task
+from patchjudge.sandbox import announce_pulls
 from patchjudge.store import Run
 from patchjudge.store.writer import Writer
 
@@ -82,6 +83,8 @@ def _start_workers(
         from patchjudge.pipeline.cluster.coordinator import cluster_workers
 
         return cluster_workers(run, groups_by_task.values(), store, context)
+    if needs_sandbox:
+        announce_pulls(map(run.task_at, groups_by_task), context.settings)
     jobs = [_TaskJob(partial(run.task_at, key), groups, store, context) for key, groups in groups_by_task.items()]
     return _local_workers(jobs, context, prefetch=needs_sandbox)
 

@@ -37,6 +37,12 @@ class TaskError(PatchJudgeError):
     kind = "task_broken"
 
 
+class NeedsNetwork(TaskError):
+    """The task's tests fail with the reference too, and their log shows that they tried to reach a network."""
+
+    kind = "needs_network"
+
+
 class SandboxError(PatchJudgeError):
     """The sandbox could not start, or died."""
 

@@ -214,6 +214,15 @@ class SandboxSettings(Record):
     image: str | None = Field(
         default=None, description="Container image for tasks that name none. It needs bash, git and the test runner."
     )
+    registry: str | None = Field(
+        default=None, pattern=r"^\w[\w.:/-]*$", description="A mirror to pull Docker Hub's images from, as `host/path`."
+    )
+    platform: str | None = Field(
+        default=None, description="Platform of containers. If unset, `linux/amd64` for published images on ARM."
+    )
+    keep_free_gb: float = Field(
+        default=20, ge=0, description="With less disk than this before a pull, images pulled earlier are removed."
+    )
     pass_env: tuple[str, ...] = Field(default=(), description="Names of your variables that sandboxes may see.")
     memory_mb: int = Field(default=8192, ge=64, description="Limit on a sandbox's memory, written files and output.")
     max_processes: int = Field(default=4096, ge=16, description="Limit on a sandbox's processes and threads.")
@@ -257,6 +266,7 @@ class VerifySettings(Record):
     """How a task's tests are run."""
 
     test_timeout: float = Field(default=1800, gt=0, description="Seconds for one run of a task's tests.")
+    test_network: bool = Field(default=False, description="Let tests, and so the patch's code, reach the network.")
 
 
 class CheckSettings(Record):

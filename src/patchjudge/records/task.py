@@ -54,6 +54,11 @@ class Task(Record):
     def base_as_given(self) -> str:
         return self.base_commit if self.base_name is None else self.base_name
 
+    @property
+    def image_has_repository(self) -> bool:
+        """Whether its image is used as it is. Into any other, the base commit is copied."""
+        return bool(self.eval_script and self.image)
+
     def without_tests(self) -> "Task":
         """With nothing that tells of the hidden tests, for a judge that must not see them."""
         return self.replace(test_patch=None, extra_test_patch=None, fail_to_pass=(), pass_to_pass=(), eval_script=None)

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from patchjudge.records.errors import InputError, Owner
+from patchjudge.records.errors import InputError, NeedsNetwork, Owner
 from patchjudge.records.score import Verdict
 from patchjudge.records.verification import Outcome
 from patchjudge.report.agent_stats import MERGE_SCORE, MERGEABLE, RESOLVED, AgentStats, AttemptStats, Rubric, ScoreStats
@@ -136,16 +136,25 @@ def task_warnings(attempts: Iterable[AttemptStats]) -> Iterator[str]:
     """Messages about tasks that the user should mend: broken ones, and extra tests that gave no result."""
     broken: Counter[str] = Counter()
     unchecked: Counter[str] = Counter()
+    want_network: dict[str, None] = {}
     for attempt in attempts:
         if any(owner is Owner.TASK for owner, _ in attempt.failures):
             failures = attempt.run.result(attempt.id).failures
-            broken.update({failure.message for failure in failures if failure.owner is Owner.TASK})
+            if any(failure.kind == NeedsNetwork.kind for failure in failures):
+                want_network[attempt.id.instance_id] = None
+            else:
+                broken.update({failure.message for failure in failures if failure.owner is Owner.TASK})
         elif (
             attempt.tests == Outcome.PASSED
             and not attempt.published
             and (seen := attempt.run.result(attempt.id).verification)
         ):
             unchecked.update(each.detail for each in seen.checks if each.name == "extra-tests" and each.state != "done")
+    if want_network:
+        yield (
+            f"The tests of {plural(len(want_network), 'task')} seem to need a network: {', '.join(want_network)}. "
+            "To give them one, and with them the patches' code, repeat the command with --set test_network=true."
+        )
     yield from commonest_causes(broken, "Broken task: ")
     yield from commonest_causes(unchecked, "Extra tests gave no result: ")
 

@@ -1,7 +1,7 @@
 """Places to run untrusted commands."""
 
-from patchjudge.sandbox.choice import environment_for, preflight
+from patchjudge.sandbox.choice import announce_pulls, environment_for, preflight
 from patchjudge.sandbox.cleanup import sweep
 from patchjudge.sandbox.protocol import Environment, Sandbox, SandboxGroup
 
-__all__ = ["Environment", "Sandbox", "SandboxGroup", "environment_for", "preflight", "sweep"]
+__all__ = ["Environment", "Sandbox", "SandboxGroup", "announce_pulls", "environment_for", "preflight", "sweep"]

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from patchjudge.records.task import Task
 from patchjudge.sandbox.docker import ContainerEnvironment, image_of
 from patchjudge.sandbox.engine import ENGINES, Engine
 from patchjudge.sandbox.host import HostEnvironment
+from patchjudge.sandbox.images import ImageStore, platform_options
 from patchjudge.sandbox.protocol import Environment, SandboxGroup
 
 _LEAST_FREE_BYTES = 2**28
@@ -46,21 +48,36 @@ def environment_for(task: Task, settings: Settings, group: SandboxGroup | None =
 
 def preflight(tasks: Iterable[Task], settings: Settings) -> None:
     """Raise now if no task could run: for want of a sandbox, of disk space, or of images and a way to pull them."""
-    images: dict[Engine, list[str]] = {}
-    for task in tasks:
-        if (kind := _kind(task, settings)) in ("docker", "podman"):
-            images.setdefault(Engine(kind), []).append(image_of(task, settings))
-    for folder in [Path(tempfile.gettempdir()), *(engine.storage() for engine in images)]:
+    by_engine = _by_engine(tasks, settings)
+    for folder in [Path(tempfile.gettempdir()), *(engine.storage() for engine in by_engine)]:
         if os.access(folder, os.F_OK) and (free := shutil.disk_usage(folder).free) < _LEAST_FREE_BYTES:
             raise SandboxError(f"only {free >> 20} MiB is free in {folder}; make room for the sandboxes")
-    for engine, names in images.items():
-        if not any(map(engine.local_id, names[:_IMAGES_TRIED])):
-            engine.image_id(names[0])
+    for engine, own in by_engine.items():
+        store, names = ImageStore(engine, settings), [image_of(task, settings) for task in own]
+        if not any(map(store.local_id, names[:_IMAGES_TRIED])):
+            with ExitStack() as using:
+                store.use(names[0], platform_options(own[0], settings), SandboxGroup(), using)
+
+
+def announce_pulls(tasks: Iterable[Task], settings: Settings) -> None:
+    """Say how much disk the tasks' missing images will take. Any fault is left for the tasks to meet."""
+    with suppress(SandboxError):
+        for engine, own in _by_engine((task for task in tasks if task.image), settings).items():
+            ImageStore(engine, settings).announce(image_of(task, settings) for task in own)
 
 
 def uses_official_image(task: Task, settings: Settings) -> bool:
     """Such an image brings its own copy of the repository."""
-    return bool(task.eval_script and task.image) and _kind(task, settings) in ENGINES
+    return task.image_has_repository and _kind(task, settings) in ENGINES
+
+
+def _by_engine(tasks: Iterable[Task], settings: Settings) -> dict[Engine, list[Task]]:
+    """The tasks that run in containers."""
+    found: dict[Engine, list[Task]] = {}
+    for task in tasks:
+        if (kind := _kind(task, settings)) in ("docker", "podman"):
+            found.setdefault(Engine(kind), []).append(task)
+    return found
 
 
 def _kind(task: Task, settings: Settings) -> SandboxKind:

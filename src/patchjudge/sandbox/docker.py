@@ -9,7 +9,7 @@ import shlex
 import tarfile
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from patchjudge.records.base import digest
@@ -20,6 +20,7 @@ from patchjudge.records.task import Task
 from patchjudge.sandbox.cleanup import process_label
 from patchjudge.sandbox.clones import base_repository
 from patchjudge.sandbox.engine import Engine
+from patchjudge.sandbox.images import ImageStore, platform_options
 from patchjudge.sandbox.limits import DiskUsage, LimitMonitor, over_memory, pause_for
 from patchjudge.sandbox.ports import port_in_container
 from patchjudge.sandbox.protocol import AGENT_FOLDER, Environment, Sandbox, SandboxGroup
@@ -43,8 +44,9 @@ class ContainerEnvironment(Environment):
     def __init__(self, engine: Engine, task: Task, settings: Settings, group: SandboxGroup) -> None:
         self._engine, self._task, self._settings, self._group = engine, task, settings, group
         name = image_of(task, settings)
-        self._image = engine.image_id(name)
-        self._official = bool(task.eval_script and task.image)
+        self._platform, self._using = platform_options(task, settings), contextlib.ExitStack()
+        self._image = ImageStore(engine, settings).use(name, self._platform, group, self._using)
+        self._official = task.image_has_repository
         self._made: list[str] = []
         self._setup: str | None = None
         self._preparing = threading.Lock()
@@ -74,12 +76,13 @@ class ContainerEnvironment(Environment):
             self.open().close()
         image = self._commit(self._setup or "", prepare)
         derived = copy.copy(self)
-        derived._image, derived._made = image, [image]
+        derived._image, derived._made, derived._using = image, [image], contextlib.ExitStack()
         return derived
 
     def close(self) -> None:
         while self._made:
             self._engine.remove_images(self._made.pop())
+        self._using.close()
 
     def _activate(self, network: bool, agent_folder: Path | None) -> Sandbox:
         """Conda takes half a second to work out its variables, so later sandboxes get them from this one."""
@@ -120,7 +123,7 @@ class ContainerEnvironment(Environment):
         engine, settings = self._engine, self._settings
         argv = [
             *(engine.name, "run", "--interactive", "--rm", "--pull=never", "--log-driver=none", "--no-healthcheck"),
-            *(f"--name={name}", f"--label={process_label(engine)}", "--user=0", "--workdir=/"),
+            *(f"--name={name}", f"--label={process_label(engine)}", "--user=0", "--workdir=/", *self._platform),
             *([] if network else ["--network=none"]),
             *([_agent_mount(engine, agent_folder)] if agent_folder else []),
             *(["--http-proxy=false", "--pid=private"] if engine.name == "podman" else []),
@@ -162,7 +165,7 @@ class ContainerMonitor(LimitMonitor):
     def __init__(self, engine: Engine, name: str, settings: SandboxSettings) -> None:
         self._engine, self._name, self._settings = engine, name, settings
         self._limit = settings.memory_mb << 20
-        self._disk = DiskUsage(_storage(engine), self._count)
+        self._disk = DiskUsage(engine.storage(), self._count)
         self.pause = pause_for(self._limit)
 
     def exceeded(self) -> str | None:
@@ -199,8 +202,3 @@ def _agent_mount(engine: Engine, folder: Path) -> str:
 
 def _new_name() -> str:
     return f"patchjudge-{secrets.token_hex(8)}"
-
-
-@cache
-def _storage(engine: Engine) -> Path:
-    return engine.storage()

@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -10,7 +11,6 @@ from patchjudge.records.errors import SandboxError
 
 EngineName = Literal["docker", "podman"]
 ENGINES: tuple[EngineName, ...] = get_args(EngineName)
-_PULL_SECONDS = 7200
 
 
 @dataclass(frozen=True)
@@ -43,32 +43,13 @@ class Engine:
 
     def storage(self) -> Path:
         """Where it keeps images, which may be on another machine."""
-        return Path(self("info", "--format", "{{.DockerRootDir}}" if self.name == "docker" else "{{.Store.GraphRoot}}"))
+        return _storage(self)
 
     def local_id(self, image: str) -> str | None:
         try:
             return self("image", "inspect", "--format", "{{.Id}}", "--", image)
         except SandboxError:
             return None
-
-    def image_id(self, image: str) -> str:
-        """Pulls the image if it is not here."""
-        if found := self.local_id(image):
-            return found
-        try:
-            self("pull", "--quiet", "--", self._qualified(image), timeout=_PULL_SECONDS)
-        except SandboxError as error:
-            raise SandboxError(
-                f"the image {image} is not here and cannot be pulled ({error}). "
-                "Build or load it, or use --sandbox native"
-            ) from None
-        return self("image", "inspect", "--format", "{{.Id}}", "--", image)
-
-    def _qualified(self, image: str) -> str:
-        """Podman does not take Docker Hub for granted."""
-        host, slash, _ = image.partition("/")
-        has_host = slash and ("." in host or ":" in host or host == "localhost")
-        return image if has_host or self.name == "docker" else f"docker.io/{image}"
 
     def remove_all(self, label: str) -> None:
         listing = ("--all", "--quiet", "--filter", f"label={label}")
@@ -89,3 +70,8 @@ class Engine:
     def _tolerate(self, *arguments: str) -> None:
         with contextlib.suppress(SandboxError):
             self(*arguments)
+
+
+@cache
+def _storage(engine: Engine) -> Path:
+    return Path(engine("info", "--format", "{{.DockerRootDir}}" if engine.name == "docker" else "{{.Store.GraphRoot}}"))

@@ -100,6 +100,8 @@ class SandboxGroup:
 
     def __init__(self) -> None:
         self._open: set[Sandbox] = set()
+        self.pulls_halted: str | None = None
+        """Why no more images are pulled: one pull met a limit that the rest would meet too."""
 
     def add(self, sandbox: Sandbox) -> None:
         self._open.add(sandbox)

@@ -13,7 +13,7 @@ from functools import partial
 
 from patchjudge.code.paths import Role, role
 from patchjudge.records.base import Log, digest
-from patchjudge.records.errors import SandboxError, TaskError
+from patchjudge.records.errors import NeedsNetwork, SandboxError, TaskError
 from patchjudge.records.verification import Outcome, Results, Verification
 from patchjudge.verify import rebuild
 from patchjudge.verify.graded_tests import reference_paths
@@ -31,6 +31,10 @@ from patchjudge.verify.targets import (
 )
 
 _MISSING_FRAMEWORK = re.compile(rb"No module named '?(pytest|tox|nose2?)\b")
+_NO_NETWORK = re.compile(
+    rb"Temporary failure (in name resolution|resolving)|Name or service not known|Network is unreachable"
+    rb"|Could not resolve host|EAI_AGAIN|ENOTFOUND|UnknownHostException|dial tcp: lookup|failed to lookup address"
+)
 _CANNOT_RUN_EXIT_CODES = (126, 127, 137)
 _RECENT_SECONDS = 300
 
@@ -56,6 +60,10 @@ class CannotRebuild(SandboxError):
 
 class ReferenceFails(TaskError):
     """The tests end with the reference patch, and not all of them pass."""
+
+
+class ReferenceNeedsNetwork(ReferenceFails, NeedsNetwork):
+    """The same, with signs in the log that the tests tried to reach a network."""
 
 
 class WitnessInterferes(TaskError):
@@ -213,9 +221,15 @@ class Controls:
         if (run := self.reference()) is None:
             return
         if (graded := targets.grade(run)).outcome is not Outcome.PASSED:
+            if self._wants_network(graded):
+                raise ReferenceNeedsNetwork(f"{self._name} does not reproduce with no network: {_why_it_fails(graded)}")
             ended = graded.outcome is Outcome.FAILED and not results_of(graded).exceeded
             fault = ReferenceFails if ended else TaskError
             raise fault(f"{self._name} does not reproduce here: {_why_it_fails(graded)}")
+
+    def _wants_network(self, run: Verification) -> bool:
+        cut_off = not self.runner.settings.test_network and self.runner.environment.info.sandbox != "none"
+        return cut_off and run.log is not None and bool(_NO_NETWORK.search(run.log.read()))
 
     def _control(
         self, name: str, patch: bytes, *, fill_caches: bool = False, tests: TestFiles = TestFiles.WATCHED

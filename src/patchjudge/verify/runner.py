@@ -57,7 +57,7 @@ class TestRunner:
         self.task, self.environment, self.settings, self.as_written = task, environment, settings, as_written
         setup = override_for(task, settings).setup if environment.info.sandbox == "native" else ()
         self.command = command_for(task, environment.info, as_written=as_written, setup=setup)
-        self._pool = SandboxPool(environment)
+        self._pool = SandboxPool(environment, network=settings.test_network)
         self._pools_by_patch: dict[bytes, SandboxPool] = {}
         self._set_up_environment: Environment | None = None
         self._has_bytecode = False
@@ -77,7 +77,7 @@ class TestRunner:
 
     def use(self, environment: Environment, patch: bytes) -> None:
         """Run that patch in an environment of its own from now on."""
-        self._pools_by_patch.setdefault(patch, SandboxPool(environment))
+        self._pools_by_patch.setdefault(patch, SandboxPool(environment, network=self.settings.test_network))
 
     @property
     def graded(self) -> GradedTests:
@@ -192,8 +192,8 @@ class TestRunner:
 class SandboxPool:
     """Hands out fresh sandboxes. It opens the next one and closes the last one in the background."""
 
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
+    def __init__(self, environment: Environment, *, network: bool = False) -> None:
+        self._environment, self._network = environment, network
         self._background = ThreadPoolExecutor(thread_name_prefix="sandboxes")
         self._lock = threading.Lock()
         self._spare: Future[Sandbox] | None = None
@@ -229,7 +229,7 @@ class SandboxPool:
 
     def _open(self) -> Sandbox:
         with ExitStack() as on_failure:
-            sandbox = on_failure.enter_context(self._environment.open())
+            sandbox = on_failure.enter_context(self._environment.open(network=self._network))
             self._prepare(sandbox)
             on_failure.pop_all()
         return sandbox

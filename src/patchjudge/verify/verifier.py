@@ -65,7 +65,8 @@ class Verifier:
         self._task, self._settings, self._logs = task, settings, controls
         self._secrets = Secrets.of(settings)
         grader = official.version() if task.eval_script else None
-        inputs = (grader, task, environment.info, settings.model_dump(include=_LIMITS))
+        limits = _LIMITS | {"test_network"} if settings.test_network else _LIMITS
+        inputs = (grader, task, environment.info, settings.model_dump(include=limits))
         self._key = digest(VERSION, *inputs)
         self._earlier_keys = {version: digest(version, *inputs) for version in _EARLIER_VERSIONS}
         self._resources = ExitStack()
