@@ -209,3 +209,15 @@ def test_the_manuals_examples_take_the_calls_of_trl_and_verl(make_task, edit, mo
         calls = [{"data_source": "s", "solution_str": reply, "ground_truth": name} for name in ("calc", "lost")]
         scores = [verl["compute_score"](**call, extra_info={}) for call in calls]
         assert scores == [{"score": 1, "scored": True}, {"score": 0, "scored": False}]
+
+
+def test_slow_tests_stop_once_nothing_is_fixed_and_give_the_same_rewards(make_task, edit, tmp_path, monkeypatch):
+    for name, value in {"_SLOW_SECONDS": 0, "_LEAST_SPEED_UP": 0, "_PASSING_TESTS_TRIED": 1}.items():
+        monkeypatch.setattr(f"patchjudge.verify.partial_credit.{name}", value)
+    monkeypatch.setattr("patchjudge.verify.blame.CONTROL_RUNS", 1)
+    patches = [edit(("a - b", "a * b")), edit(REWORDED, fixed=True)]
+    with Reward([make_task()], out=tmp_path / "audit", workers=1, **QUICK) as reward:
+        assert reward.score_batch(["calc"] * 2, patches) == [0.05, 1]
+    assert [result.verification.pass_to_pass.passed for result in Run.open(tmp_path / "audit").results()] == [1, 2]
+    # Three controls. The miss and the control run once more, as that is steady. The fix runs in part, then whole.
+    assert runs(tmp_path) == 3 + 3 + 2

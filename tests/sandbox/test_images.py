@@ -104,7 +104,11 @@ def test_a_pull_limit_halts_once_with_the_cure_and_uses_no_tries(tmp_path, monke
         settings = Settings(sandbox="docker", registry=f"127.0.0.1:{server.server_port}/hub", max_tries=1, workers=1)
         run = pipeline.evaluate(tasks, predictions(tasks), settings, out=tmp_path / "run")
     # The second task's image is fetched ahead, while the first is.
-    assert {path.split("/")[4] for path in server.paths if path.startswith("/v2/hub/")} in ({"t-0"}, {"t-1"}, {"t-0", "t-1"})
+    assert {path.split("/")[4] for path in server.paths if path.startswith("/v2/hub/")} in (
+        {"t-0"},
+        {"t-1"},
+        {"t-0", "t-1"},
+    )
     left = pipeline.unfinished(run)
     ((cause, count),) = left.causes.items()
     assert (count, left.retryable.total(), left.out_of_tries.total()) == (4, 4, 0)

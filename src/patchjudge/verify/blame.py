@@ -71,7 +71,8 @@ class _FailureAnalysis:
 
     def rerun(self, first: Verification) -> GradedRun:
         """Run the failures again with the patch, and then with the control, to see whose they are."""
-        run = rerun_failures(first, self.again, self._failing, at_once=_AT_ONCE)
+        never_fails = partial(self.controls.always_passed, runs=CONTROL_RUNS)
+        run = rerun_failures(first, self.again, self._failing, at_once=_AT_ONCE, is_steady=never_fails)
         whole = not results_of(first).steered and not self.controls.runner.task.eval_script
 
         # A test that keeps failing is the patch's fault, unless the control now fails it too.

@@ -8,6 +8,7 @@ import math
 import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -91,6 +92,8 @@ class Controls:
         self._runs: dict[str, Verification] = {}
         self._targets: Targets | None = None
         self._last_pass = -math.inf
+        self._passes: Counter[str] = Counter()
+        self._failed: set[str] = set()
 
     def start(self) -> None:
         """Run the first controls. If another thread is running them, wait only if they set up the system."""
@@ -125,7 +128,13 @@ class Controls:
         """A new run of the baseline. A saved one cannot say how things stand now."""
         run = self.runner.run(self._reference or b"", only=only)
         self._require_tests_start(run)
+        self._passes.update(with_status("passed", results_of(run)))
+        self._failed.update(with_status("failed", results_of(run)))
         return run
+
+    def always_passed(self, test: str, runs: int) -> bool:
+        """Whether the baseline has passed the test in that many new runs, and has never failed it."""
+        return self._passes[test] >= runs and test not in self._failed and test not in self.flaky()
 
     def trusted(self) -> tuple[bytes, Results]:
         """The baseline's patch and results. Raises if that is a reference which fails."""

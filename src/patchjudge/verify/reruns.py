@@ -28,19 +28,26 @@ class RunAgain(Protocol):
 
 
 def rerun_failures(
-    run: Verification, again: RunAgain, failing: Failing, *, whole: bool = False, at_once: int | None = None
+    run: Verification,
+    again: RunAgain,
+    failing: Failing,
+    *,
+    whole: bool = False,
+    at_once: int | None = None,
+    is_steady: Callable[[str], bool] = lambda name: False,
 ) -> Verification:
     """Rerun what `failing` picks, and return the run with whatever passed in a rerun marked as passed.
 
     With `whole`, each rerun is of the whole command. With `at_once`, only that many tests are tried at a time, and it
-    ends with the first that keeps failing.
+    ends with the first that keeps failing. A test that `is_steady` in the control is rerun only once: more runs could
+    show only that the patch made it flaky, which is a failure too.
     """
     tries: Counter[str] = Counter()
     limit = RERUNS
     while run.results and not (run.results.timed_out or run.results.exceeded):
         candidates = [name for name in failing(run) if at_once or tries[name] < limit]
         names = next_to_try(candidates, at_once)
-        if not names or any(tries[name] >= limit for name in names):
+        if not names or any(tries[name] >= (1 if is_steady(name) else limit) for name in names):
             break
         only = None if whole else selection_for(names)
         rerun = results_of(again(only=only))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from patchjudge.diff import parse
@@ -20,7 +21,7 @@ from patchjudge.verify.checks import Checks
 from patchjudge.verify.controls import Controls, ReferenceFails, TestsCannotStart, WitnessInterferes
 from patchjudge.verify.declared import install_declared, not_installable
 from patchjudge.verify.grading import grade_patch
-from patchjudge.verify.partial_credit import grade_for_credit
+from patchjudge.verify.partial_credit import PartialCredit
 from patchjudge.verify.runner import TestRunner, not_applied
 
 VERSION = "4"
@@ -49,7 +50,7 @@ class Verifier:
     """Tests the patches of one task. Threads may share it.
 
     `controls(key)` is the log in which a control run is saved; by default they are not saved. With `partial_credit`,
-    a patch that fails is graded for a reward, by `grade_for_credit`.
+    a patch that fails is graded for a reward, by `PartialCredit`.
     """
 
     def __init__(
@@ -61,7 +62,6 @@ class Verifier:
         *,
         partial_credit: bool = False,
     ) -> None:
-        self._grade_patch = grade_for_credit if partial_credit else grade_patch
         self._task, self._settings, self._logs = task, settings, controls
         self._secrets = Secrets.of(settings)
         grader = official.version() if task.eval_script else None
@@ -73,6 +73,8 @@ class Verifier:
         self._lock = threading.Lock()
         self._environments = map(self._resources.enter_context, environment.alternatives())
         self._checks: dict[Controls, Checks] = {}
+        self._partial_credit = partial_credit
+        self._graders: dict[Controls, Callable[..., Verification]] = {}
         self._controls = self._new_controls(environment, as_written=False)
         self._first_fault: PatchJudgeError | None = None
         self._ruled_out: set[str] = set()
@@ -117,7 +119,7 @@ class Verifier:
             progress = [Verification(outcome=Outcome.NOT_RUN, environment=controls.runner.environment.info)]
             try:
                 notes = install_declared(patch, controls)
-                graded = self._grade_patch(patch, controls, on_first_run=progress.append)
+                graded = self._graders[controls](patch, on_first_run=progress.append)
                 graded = graded.replace(checks=(*notes, *graded.checks))
                 return self._checks[controls].add_to(graded, patch)
             except DependencyError as fault:
@@ -158,6 +160,8 @@ class Verifier:
             runner, self._key, lambda key: _LogWithoutSecrets(self._logs(key), self._secrets, reference)
         )
         self._checks[controls] = Checks(controls)
+        plainly = partial(grade_patch, controls=controls)
+        self._graders[controls] = PartialCredit(controls).grade if self._partial_credit else plainly
         return controls
 
 
