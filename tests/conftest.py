@@ -26,7 +26,7 @@ def _apart_from_the_user(tmp_path_factory):
     kept = ("PATCHJUDGE_TEST_IMAGE", "PATCHJUDGE_SHARED_DATA")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("PATCHJUDGE_", "OPENAI_", "HF_TOKEN")) and name not in kept:
+            if name.startswith(("PATCHJUDGE_", "OPENAI_", "HF_TOKEN", "GITHUB_", "GH_")) and name not in kept:
                 patch.delenv(name)
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield

@@ -9,13 +9,15 @@ from typing import Annotated, cast
 
 import typer
 
-from patchjudge.cli.commands import demo, judge, maintenance, results, runs, strengthen, validation
+from patchjudge.cli.commands import demo, judge, maintenance, results, runs, strengthen, task_sets, validation
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo_command,
     "run": runs.run_command,
     "eval": runs.eval_command,
     "judge": judge.judge_command,
+    "mine": task_sets.mine_command,
+    "audit": task_sets.audit_command,
     "strengthen": strengthen.strengthen_command,
     "resume": runs.resume_command,
     "rescore": runs.rescore_command,

@@ -1,10 +1,12 @@
 """A problem to solve, and how to test a solution."""
 
 from datetime import datetime
+from operator import not_
 from typing import Any
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
+from patchjudge.records.audit import Audit
 from patchjudge.records.base import Blob, Record
 from patchjudge.records.project_settings import ProjectSettings
 
@@ -32,6 +34,8 @@ class Task(Record):
     created_at: datetime | None = None
     version: str = ""
     environment_setup_commit: str = ""
+    audit: Audit | None = Field(default=None, exclude_if=not_)
+    """What `audit` or `mine` found wrong with it. No test or score depends on this."""
 
     # An official task has all four of these.
     image: str | None = None

@@ -41,7 +41,7 @@ def task_of(row: Row, folder: Path | None) -> Task:
             {
                 "instance_id": as_id(columns["instance_id"]),
                 "problem_statement": as_text(columns["problem_statement"], "problem_statement"),
-                "repo": _locate_repo(stripped("repo"), None if stripped("eval_script") else folder),
+                "repo": locate_repo(stripped("repo"), None if stripped("eval_script") else folder),
                 "reference": _patch_column(columns, "patch"),
                 "test_patch": _patch_column(columns, "test_patch"),
                 "extra_test_patch": extra_tests(columns),
@@ -51,6 +51,7 @@ def task_of(row: Row, folder: Path | None) -> Task:
                 "test_command": as_text(command, "test_command").strip() or None,
                 **{name: stripped(name) for name in ("base_commit", "version", "environment_setup_commit")},
                 **{name: as_text(columns[name], name) if stripped(name) else None for name in TEST_COLUMNS},
+                "audit": _audit_column(columns.get("audit")),
             }
         )
     if task.created_at and not task.created_at.tzinfo:
@@ -58,12 +59,17 @@ def task_of(row: Row, folder: Path | None) -> Task:
     return task
 
 
+def _audit_column(value: object) -> object:
+    """A data set may have a column of its own by this name, which is ignored as any other is."""
+    return value if isinstance(value, dict) and "checked" in value else None
+
+
 def extra_tests(columns: dict[str, Any]) -> Blob | None:
     """The row's extra tests, under our name for the column or UTBoost's."""
     return _patch_column(columns, "extra_test_patch") or _patch_column(columns, "aug_test_patch")
 
 
-def _locate_repo(repo: str, folder: Path | None) -> str:
+def locate_repo(repo: str, folder: Path | None) -> str:
     """`a/b` is a folder beside the tasks file if there is one, and else a repository on GitHub."""
     if not repo or folder is None or _URL.match(repo):
         return repo

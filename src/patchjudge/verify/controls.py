@@ -299,7 +299,7 @@ class Controls:
         if run.results.statuses or run.results.timed_out:
             return
         if run.results.exit_code in _CANNOT_RUN_EXIT_CODES or _MISSING_FRAMEWORK.search(run.log.read()):
-            raise TestsCannotStart(f"{self._name}: the test runner is missing or was killed: {_log_tail(run)}")
+            raise TestsCannotStart(f"{self._name}: the test runner is missing or was killed: {log_tail(run)}")
 
 
 def _why_it_fails(reference: Verification) -> str:
@@ -310,7 +310,7 @@ def _why_it_fails(reference: Verification) -> str:
     if reference.outcome is Outcome.TIMEOUT:
         return "the reference's tests time out; raise `test_timeout`"
     if not results_of(reference).statuses:
-        tail = _log_tail(reference)
+        tail = log_tail(reference)
         return f"the reference gives no test results (is it pytest, or does it write JUnit XML?): {tail}"
     reason = f"the reference fails {first_few(failures(reference)) or 'to end cleanly'}"
     if ambiguous := [test for test in failures(reference) if test in results_of(reference).ambiguous]:
@@ -323,7 +323,8 @@ def _first_build_error(run: Verification) -> str:
     return errors[0].strip()[:300] if errors else ""
 
 
-def _log_tail(run: Verification) -> str:
+def log_tail(run: Verification) -> str:
+    """The last lines of a run's output, on one line."""
     lines = (run.log.text() if run.log else "").splitlines()
     output = [line for line in lines if line.strip() and not line.startswith(("+ ", ">>>>>"))]
     return " | ".join(output[-4:])[-500:]

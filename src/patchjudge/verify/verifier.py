@@ -102,6 +102,11 @@ class Verifier:
         verification = verification.replace(results=None, seconds=seconds)
         return self._secrets.hide_in(self._secrets.mask_files(verification, patch))
 
+    @property
+    def controls(self) -> Controls:
+        """Those of the set-up in which the latest patch was graded."""
+        return self._controls
+
     def close(self) -> None:
         self._resources.close()
 

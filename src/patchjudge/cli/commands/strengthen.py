@@ -70,36 +70,34 @@ def show(work: "Callable[[Callable[[Strengthened], None]], Outcome]") -> None:
     try:
         outcome = work(_print_task)
     except KeyboardInterrupt:
-        _warn("Stopped. Nothing finished is lost. To go on, repeat the command.")
+        warn("Stopped. Nothing finished is lost. To go on, repeat the command.")
         raise Exit(EXIT_UNFINISHED) from None
     rows = outcome.tasks
     kept = sum(test.kept for row in rows for test in row.tests)
     bare = sum(not row.files for row in rows)
     written = sum(len(row.tests) for row in rows)
     print(f"Kept {kept:,} of {written:,} tests, for {len(rows) - bare:,} of {len(rows):,} tasks.")
-    print(f"In all: {_cost(sum((row.usage for row in rows), Usage()))}.")
-    _warn(f"The tests are in {outcome.out}, and the work is saved in {outcome.folder}.")
+    print(f"In all: {cost(sum((row.usage for row in rows), Usage()))}.")
+    warn(f"The tests are in {outcome.out}, and the work is saved in {outcome.folder}.")
     if unfinished := sum(not row.finished for row in rows):
-        _warn(
-            f"Unfinished: {unfinished:,} of the tasks. To go on: patchjudge resume {shlex.quote(str(outcome.folder))}"
-        )
+        warn(f"Unfinished: {unfinished:,} of the tasks. To go on: patchjudge resume {shlex.quote(str(outcome.folder))}")
         raise Exit(EXIT_UNFINISHED)
     if bare:
-        _warn(f"{bare:,} of the tasks got no tests, so their patches are checked no better than before.")
+        warn(f"{bare:,} of the tasks got no tests, so their patches are checked no better than before.")
         raise Exit(EXIT_NO_TESTS)
 
 
 def _print_task(row: "Strengthened") -> None:
     kept = sum(test.kept for test in row.tests)
-    _warn(" ".join([f"{row.instance_id}: kept {kept} of {len(row.tests)} tests; {_cost(row.usage)}.", *row.problems]))
+    warn(" ".join([f"{row.instance_id}: kept {kept} of {len(row.tests)} tests; {cost(row.usage)}.", *row.problems]))
 
 
-def _cost(usage: "Usage") -> str:
+def cost(usage: "Usage") -> str:
     price = "cost unknown" if usage.cost is None else f"${usage.cost:,.2f}"
     return f"{usage.calls:,} model calls, {usage.tokens:,} tokens, {price}"
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     from patchjudge.records.text import one_line
 
     sys.stderr.write(f"{one_line(message)}\n")

@@ -32,8 +32,8 @@ from patchjudge.records.settings import Settings
 from patchjudge.records.strengthening import Output, Request, Strengthened
 from patchjudge.records.task import Task
 from patchjudge.store import Run
-from patchjudge.store.disk import replace
 from patchjudge.store.folder import check_destination
+from patchjudge.store.work_folder import OutputFile
 from patchjudge.store.writer import Writer
 from patchjudge.tasks import complete
 from patchjudge.tasks.extra_tests import dump
@@ -101,7 +101,8 @@ def _work(
     plain = settings.replace(agent=None, agents=(), agent_command=None, checks="none", tests=False)
     context = RunContext(plain, {}, tests=False)
     tasks = {each.id.instance_id: run.task_at(each.task) for each in planned}
-    _refuse_to_overwrite(run, request.out)
+    output = OutputFile(request.out, "strengthen", run.path, run.strengthening("outputs", Output))
+    output.refuse_to_overwrite()
     loop, ruler = _models(run, context, tasks.values())
     run.strengthening("requests", Request).append(request)
     run.begin(launch_record(run, "strengthen", context, (), ()), planned, {})
@@ -124,7 +125,7 @@ def _work(
         if (attempt := run.current_attempt(each.id)) and attempt.done:
             run.free_checkpoints(each.id)
     latest = {row.instance_id: row for row in results}
-    _write(run, request.out, [latest[name] for name in sorted(latest)])
+    output.write(dump([latest[name] for name in sorted(latest)], request.out))
     if stop.cause:
         raise stop.cause
     return Outcome(request.out, run.path, [latest[name] for name in tasks])
@@ -197,19 +198,3 @@ def _change_in(patch: Blob) -> str:
     lines = ((file.path, line) for file in files for hunk in file.hunks for line in hunk.lines if line.kind != " ")
     code = ((path, line) for path, line in lines if line.text.strip() and not line.text.lstrip().startswith("# "))
     return digest([(path, line.kind, line.old, line.text.rstrip()) for path, line in code])
-
-
-def _refuse_to_overwrite(run: Writer, out: Path) -> None:
-    written = {output.content for output in run.strengthening("outputs", Output)}
-    if out.exists() and out.stat().st_size and Blob.of(out.read_bytes()) not in written:
-        raise InputError(
-            f"{out} is not as `strengthen` left it, and writing it would lose what it holds. "
-            f"Move it, or give another --out with --work {run.path}."
-        )
-
-
-def _write(run: Writer, out: Path, rows: Sequence[Strengthened]) -> None:
-    _refuse_to_overwrite(run, out)
-    data = dump(rows, out)
-    run.strengthening("outputs", Output).append(Output(content=Blob.of(data)))
-    replace(out, [data])

@@ -68,7 +68,9 @@ def with_programs(config: BwrapConfig, commands: str, *, for_agent: bool = False
                 config = _with_file(config, Path(os.path.normpath(word)))
         elif not is_script:
             config = _with_program(config, word)
-    if added := tuple(name for name, path in config.readable.items() if not before.shows(path)):
+    if added := tuple(
+        name for name, path in config.readable.items() if name not in before.readable and not before.shows(path)
+    ):
         _announce("The agent" if for_agent else "The tests", added)
     outermost = {
         name: file
