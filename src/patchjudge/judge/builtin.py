@@ -1,72 +1,44 @@
 """The default judge: deterministic, offline and free."""
 
-from dataclasses import dataclass
-from math import log1p
-
 from patchjudge import features
-from patchjudge.features.signals import core_files
 from patchjudge.judge import similarity
 from patchjudge.judge.aggregate import (
-    NO_CHANGE_RULES,
     OUTCOME_CAPS,
     aggregate,
     verdict_for_losses,
     verdict_for_pull_request,
-    with_executed,
 )
+from patchjudge.judge.confidence import share_at_risk, with_confidence
+from patchjudge.judge.observation import Observation, observe
 from patchjudge.judge.weights import (
-    CORE_FILES,
-    NEW_LOGIC,
     FittedWeights,
     above_pass_mark,
     dimensions_after,
     finding_amounts,
     losses_for,
     lost_to_findings,
+    with_risk_of_a_fault,
     with_risk_of_failing,
 )
 from patchjudge.judge.workers import WorkerPool, Workers, cores
 from patchjudge.records.base import digest
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.finding import Finding, Severity
+from patchjudge.records.finding import Severity
 from patchjudge.records.score import BUILTIN, Score, Verdict
 from patchjudge.records.settings import Settings
-from patchjudge.records.verification import PART_OF_TESTING, Outcome
-from patchjudge.rules.change_kind import changes_only_prose
-from patchjudge.rules.effect import has_effect
+from patchjudge.records.verification import PART_OF_TESTING
 from patchjudge.rules.waivers import counted
 
-VERSION = "2"
-"""Raise it whenever the arithmetic from findings to a score changes."""
+VERSION = "3"
+"""Raise it whenever the arithmetic from findings to a score or to `p_correct` changes."""
 MAY_FAIL = "may-fail-tests"
 """The cause of the points that are lost to the risk of failing tests that have not run."""
+MAY_BE_WRONG = "may-be-wrong"
+"""The cause of those that are lost to the risk of a fault that the tests miss. Clean checks win some back."""
 TRUST_WITHOUT_REFERENCE = 0.5
 """With no reference the estimate is weak, so only this share of the estimated risk of failing counts."""
 _CHUNK_SIZE = 64
 """Patches sent to a worker process at a time. A batch no larger is done before a process could start."""
-_CANNOT_PASS = (*NO_CHANGE_RULES, "does-not-parse")
-
-
-@dataclass(frozen=True, slots=True)
-class Observation:
-    """All that the judge sees in a patch before any weight is applied."""
-
-    findings: tuple[Finding, ...]
-    basis: str
-    """The evidence that the task offers, as one of `similarity.BASES`."""
-    features: dict[str, float]
-    """Reasons to expect the tests to fail."""
-    signals: dict[str, float]
-    """Amounts that cost points whatever the tests say, such as new logic. They are not `Analysis.signals`."""
-    cannot_pass: bool
-    """Reading the patch shows that no failing test can pass now."""
-    only_docs: bool
-    """It changes no code, so there is nothing for a test to show."""
-
-    @property
-    def amounts(self) -> dict[str, float]:
-        """How much there is of each rule and signal."""
-        return finding_amounts(self.findings) | self.signals
 
 
 class BuiltinJudge:
@@ -92,10 +64,17 @@ class BuiltinJudge:
 
     def weigh(self, observed: Observation, evidence: Evidence) -> Score:
         """The second half of scoring: apply the weights to what `observe` found."""
-        outcome = evidence.outcome
         p_resolved = 0.0 if observed.cannot_pass else self.fitted.odds[observed.basis].chance(observed.features)
         if evidence.task.pull_request:
-            return self._weigh_pull_request(observed, evidence).replace(p_resolved=round(p_resolved, 4))
+            score = self._weigh_pull_request(observed, evidence)
+        else:
+            score = self._weigh_attempt(observed, evidence, p_resolved)
+        used = _evidence_used(observed.basis, evidence)
+        score = score.replace(version=self.version, p_resolved=round(p_resolved, 4), evidence_used=used)
+        return with_confidence(score, observed, evidence, self.fitted)
+
+    def _weigh_attempt(self, observed: Observation, evidence: Evidence, p_resolved: float) -> Score:
+        outcome = evidence.outcome
         if outcome.resolved is None:
             trust = 1.0 if "reference" in observed.basis else TRUST_WITHOUT_REFERENCE
             chance = 1 - trust * (1 - p_resolved)
@@ -105,18 +84,16 @@ class BuiltinJudge:
         lost = with_risk_of_failing(losses_for(observed.amounts, self.fitted.costs), chance, blame)
 
         findings = observed.findings
+        if chance and not any(each.severity is Severity.BLOCKER for each in findings):
+            share = share_at_risk(observed, evidence, self.fitted)
+            lost = with_risk_of_a_fault(lost, share, self._weights, MAY_BE_WRONG)
         substance, polish = lost_to_findings(findings, lost)
         verdict = verdict_for_losses(substance, polish, chance, findings, self.fitted.cuts)
         if verdict is not Verdict.REWORK and not (evidence.verified or observed.only_docs):
             verdict = Verdict.UNVERIFIED
         dimensions = dimensions_after(lost)
         score = aggregate(self.name, dimensions, findings, evidence, self._weights, verdict=verdict, losses=lost)
-        return score.replace(
-            version=self.version,
-            p_resolved=round(p_resolved, 4),
-            evidence_used=_evidence_used(observed.basis, evidence),
-            explanation=self._explain(observed) if outcome.resolved is None else "",
-        )
+        return score.replace(explanation=self._explain(observed) if outcome.resolved is None else "")
 
     def _weigh_pull_request(self, observed: Observation, evidence: Evidence) -> Score:
         """It has no hidden tests to fail, so each point is lost to a finding or a test that its author can act on."""
@@ -131,10 +108,9 @@ class BuiltinJudge:
         else:
             losses = lost if any(each.severity is Severity.BLOCKER for each in findings) else above_pass_mark(lost)
         dimensions = dimensions_after(losses)
-        score = aggregate(
+        return aggregate(
             self.name, dimensions, observed.findings, evidence, self._weights, verdict=verdict, losses=losses
         )
-        return score.replace(version=self.version, evidence_used=_evidence_used(observed.basis, evidence))
 
     def _explain(self, observed: Observation) -> str:
         """Name the three features that most lower the chance of passing."""
@@ -142,25 +118,6 @@ class BuiltinJudge:
         effects = [(weight * observed.features.get(name, 0), name) for name, weight in weights.items()]
         chief = [name for effect, name in sorted(effects, reverse=True)[:3] if effect > 0]
         return f"Chief doubts about the tests: {', '.join(chief)}." if chief and not observed.cannot_pass else ""
-
-
-def observe(analysis: features.Analysis, evidence: Evidence) -> Observation:
-    """The first half of scoring, which needs no weights. Fitting does it once for all its fits."""
-    compared = similarity.compare(analysis.context, evidence.task)
-    signals = {NEW_LOGIC: compared.new_logic, CORE_FILES: log1p(core_files(analysis.context))}
-    findings = with_executed(analysis.findings, evidence)
-    only_docs = changes_only_prose(analysis.context)
-    return Observation(
-        findings, compared.basis, compared.features, signals, _cannot_pass(analysis, evidence), only_docs
-    )
-
-
-def _cannot_pass(analysis: features.Analysis, evidence: Evidence) -> bool:
-    if evidence.verification and analysis.context.passed_here and not has_effect(analysis.context):
-        # A real pass clears a patch of having no effect, but `p_resolved` must not learn of the pass that way.
-        untested = evidence.verification.replace(outcome=Outcome.NOT_RUN)
-        analysis = features.analyse(Evidence(evidence.task, evidence.patch, untested))
-    return any(each.rule in _CANNOT_PASS and each.severity is Severity.BLOCKER for each in analysis.findings)
 
 
 def _evidence_used(basis: str, evidence: Evidence) -> tuple[str, ...]:

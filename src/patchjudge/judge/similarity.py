@@ -44,7 +44,7 @@ class Comparison:
     features: dict[str, float]
     """Reasons to expect the tests to fail."""
     new_logic: float
-    """How much new code a maintainer has to take on, from 0 to 1. It costs points even if the tests pass."""
+    """How much new code a maintainer has to take on, from 0 to 1. Tests are likelier to miss a fault in more."""
 
 
 class _Target:

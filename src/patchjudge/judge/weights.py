@@ -1,4 +1,4 @@
-"""The built-in judge's fitted weights: the file that holds them, and how they turn findings into lost points."""
+"""The fitted weights: the file that holds them, and how they turn findings into lost points."""
 
 import json
 import math
@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from patchjudge.features import RULES
 from patchjudge.judge.aggregate import PASS_MARK, Losses, LossThresholds, Weight
@@ -17,18 +17,22 @@ from patchjudge.judge.similarity import BASES
 from patchjudge.records.base import Record, digest
 from patchjudge.records.errors import InputError
 from patchjudge.records.finding import Finding, Severity
-from patchjudge.records.score import Dimensions
+from patchjudge.records.score import Dimensions, EvidenceLevel
 from patchjudge.rules.registry import CostClass, Dimension
 
 MAX_BYTES = 10_000_000
 _COST_JSON = re.compile(r'\{\s+"(correctness|completeness|code_quality|non_regression_risk|merge_readiness)":[^{}]*\}')
 
 Cost = dict[Dimension, Weight]
-"""What one unit of a rule or a signal takes from each dimension."""
+"""What one unit of a rule takes from each dimension."""
+Count = Annotated[int, Field(ge=0, le=10**9)]
 
+EXECUTED_LEVELS = (EvidenceLevel.PROBED, EvidenceLevel.REVIEWED)
 NEW_LOGIC = "new-logic"
 CORE_FILES = "core-files"
-"""The two signals that cost points whatever the tests say."""
+"""Two features that lower `p_correct`. They are no faults, so neither has a cost of its own."""
+USUALLY_SOUND = 0.7
+"""About the share of passing patches that are sound. Once a fault is shown, looking better counts for nothing."""
 SUBSTANCE = ("correctness", "completeness", "non_regression_risk")
 POLISH = ("code_quality", "merge_readiness")
 
@@ -48,15 +52,41 @@ _KEPT_WHEN_FAILING = {"correctness": 0.15, "completeness": 0.25, "non_regression
 
 
 class PassModel(Record):
-    """A logistic model of passing the hidden tests."""
+    """A logistic model of passing the hidden tests, or of being sound once they are passed."""
 
     intercept: float
     doubts: dict[str, Weight]
-    """How much each feature of `similarity` lowers the log-odds of passing. Weights files have the key `doubts`."""
+    """How much each feature lowers the log-odds. Weights files have the key `doubts`."""
+
+    def log_odds(self, features: Mapping[str, float]) -> float:
+        return self.intercept - sum(weight * features.get(name, 0.0) for name, weight in self.doubts.items())
 
     def chance(self, features: Mapping[str, float]) -> float:
-        log_odds = self.intercept - sum(weight * features.get(name, 0.0) for name, weight in self.doubts.items())
-        return 0.5 + 0.5 * math.tanh(log_odds / 2)
+        return 0.5 + 0.5 * math.tanh(self.log_odds(features) / 2)
+
+
+class DetectionCounts(Record):
+    """How many wrong and sound passing patches the checks, or a review, flagged and let through.
+
+    Each count is taken as one more than it is, so that a few patches never make a certainty.
+    """
+
+    wrong_flagged: Count
+    wrong_clean: Count
+    sound_flagged: Count
+    sound_clean: Count
+
+    def after_a_finding(self, chance: float) -> float:
+        """The chance of being sound, by Bayes' rule. No counts can make a finding good news."""
+        before = min(chance, USUALLY_SOUND)
+        if_sound = _smoothed(self.sound_flagged, self.sound_clean)
+        if_wrong = _smoothed(self.wrong_flagged, self.wrong_clean)
+        return min(before, _updated(before, if_sound, if_wrong))
+
+    def after_no_finding(self, chance: float) -> float:
+        if_sound = _smoothed(self.sound_clean, self.sound_flagged)
+        if_wrong = _smoothed(self.wrong_clean, self.wrong_flagged)
+        return max(chance, _updated(chance, if_sound, if_wrong))
 
 
 class FittedWeights(Record):
@@ -66,17 +96,33 @@ class FittedWeights(Record):
     odds: dict[str, PassModel]
     """One model for each of `BASES`, the evidence that a task may offer."""
     costs: dict[str, Cost]
-    """By rule or signal. A rule that is not here costs what its severity says."""
+    """By rule. A rule that is not here costs what its severity says."""
     cuts: LossThresholds
+    soundness: dict[str, PassModel] = Field(default_factory=lambda: FittedWeights.read().soundness)
+    """For each of `BASES`, the chance that a passing patch behaves rightly."""
+    detection: dict[EvidenceLevel, DetectionCounts] = Field(default_factory=lambda: FittedWeights.read().detection)
+    """For each of `EXECUTED_LEVELS`. A file that lacks this or `soundness` gets the shipped ones."""
     fitted_on: str = ""
     """The `task_hash` of each task that was fitted on. No score reads it."""
 
-    @field_validator("odds")
+    @field_validator("odds", "soundness")
     @classmethod
     def _has_every_basis(cls, odds: dict[str, PassModel]) -> dict[str, PassModel]:
         if missing := [basis for basis in BASES if basis not in odds]:
             raise ValueError(f"{missing[0]} is missing")
         return odds
+
+    @field_validator("costs")
+    @classmethod
+    def _without_free_causes(cls, costs: dict[str, Cost]) -> dict[str, Cost]:
+        """Files of release 0.1.0 put a cost on some things that no longer take points."""
+        return {cause: cost for cause, cost in costs.items() if not is_free(cause)}
+
+    @model_validator(mode="after")
+    def _has_every_level(self) -> Self:
+        if set(self.detection) != set(EXECUTED_LEVELS):
+            raise ValueError(f"detection must hold {' and '.join(EXECUTED_LEVELS)}")
+        return self
 
     def count_seen(self, instance_ids: Iterable[str]) -> int:
         """How many of these tasks were fitted on, which flatters any measurement on them."""
@@ -85,7 +131,7 @@ class FittedWeights(Record):
 
     def text(self) -> str:
         """JSON with one line for each cost."""
-        indented = json.dumps(self.model_dump(), indent=2)
+        indented = json.dumps(self.model_dump(mode="json"), indent=2)
         return _COST_JSON.sub(lambda cost: json.dumps(json.loads(cost[0])), indented) + "\n"
 
     @classmethod
@@ -96,6 +142,11 @@ class FittedWeights(Record):
 
 def task_hash(instance_id: str) -> str:
     return digest(instance_id)[:8]
+
+
+def is_free(cause: str) -> bool:
+    """Whether it takes no points, whatever any labels say."""
+    return cause in (NEW_LOGIC, CORE_FILES) or (cause in RULES and RULES[cause].cost is CostClass.FREE)
 
 
 def finding_amounts(findings: Iterable[Finding]) -> dict[str, float]:
@@ -110,7 +161,7 @@ def finding_amounts(findings: Iterable[Finding]) -> dict[str, float]:
 
 
 def losses_for(amounts: Mapping[str, float], costs: Mapping[str, Cost]) -> dict[str, dict[str, float]]:
-    """The `Losses` that these amounts of each rule and signal cause."""
+    """The `Losses` that these amounts of each rule cause."""
     lost: dict[str, dict[str, float]] = {name: {} for name in Dimensions.model_fields}
     for cause, amount in amounts.items():
         for name, cost in (costs[cause] if cause in costs else default_cost(cause)).items():
@@ -132,6 +183,15 @@ def with_risk_of_failing(lost: Losses, chance: float, blame: str) -> Losses:
         name: {**causes, blame: -10 * math.log(chance + (1 - chance) * _KEPT_WHEN_FAILING.get(name, 1.0))}
         for name, causes in lost.items()
     }
+
+
+def with_risk_of_a_fault(lost: Losses, share: float, weights: Dimensions, blame: str) -> Losses:
+    """Add the loss, named `blame`, that takes this share of the points above the pass mark."""
+    value = dimensions_after(lost).weighted(weights)
+    if value <= PASS_MARK:
+        return lost
+    loss = -10 * math.log(1 - share * (1 - PASS_MARK / value))
+    return {name: {**causes, blame: loss} for name, causes in lost.items()}
 
 
 def above_pass_mark(lost: Losses) -> Losses:
@@ -157,6 +217,14 @@ def lost_to_findings(findings: Iterable[Finding], lost: Losses) -> tuple[float, 
 def dimensions_after(lost: Losses) -> Dimensions:
     """Each loss takes a share of what is left, so that a dimension nears 0 and one more fault always counts."""
     return Dimensions(**{name: round(10 * math.exp(-sum(causes.values()) / 10), 2) for name, causes in lost.items()})
+
+
+def _smoothed(count: int, others: int) -> float:
+    return (count + 1) / (count + others + 2)
+
+
+def _updated(chance: float, if_sound: float, if_wrong: float) -> float:
+    return chance * if_sound / (chance * if_sound + (1 - chance) * if_wrong)
 
 
 @cache

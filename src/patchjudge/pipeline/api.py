@@ -152,7 +152,8 @@ def override(
         score = Score(judge=name, value=value, author=author, explanation=reason)
         if not custom:
             earlier = run.result(id, name).score or score
-            kept = {"version": earlier.version, "findings": earlier.findings, "p_resolved": earlier.p_resolved}
+            unchanged = ("version", "findings", "p_resolved", "p_correct", "evidence_level", "how_sure")
+            kept = {name: getattr(earlier, name) for name in unchanged}
             score = score.replace(verdict=verdict or verdict_for(value, ()), usage=earlier.usage, **kept)
             score = score.replace(what_ran=what_ran(run.result(id).verification))
         run.save_score(run.custom_scores if custom else run.scores, id, SpecialKey.OVERRIDDEN, score)

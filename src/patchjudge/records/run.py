@@ -142,7 +142,8 @@ class Result:
         }
 
 
-_IN_ROW = {"unscored_reason", "verdict", "p_resolved", "dimensions", "findings", "deductions", "cap", "evidence_used"}
+_IN_ROW = {"unscored_reason", "verdict", "p_resolved", "p_correct", "evidence_level", "how_sure"}
+_IN_ROW |= {"dimensions", "findings", "deductions", "cap", "evidence_used"}
 
 
 def unscorable_reason(result: Result) -> str | None:

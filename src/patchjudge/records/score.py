@@ -56,7 +56,7 @@ class Dimensions(Record):
 
 
 class Deduction(Record):
-    """MergeScore points lost to one rule, or to the tests."""
+    """MergeScore points lost to one rule, to the tests, or to a risk."""
 
     cause: str
     points: float

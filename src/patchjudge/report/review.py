@@ -63,6 +63,8 @@ def _text_score(account: Account) -> Iterator[str]:
         return
     yield from (one_line(line) for line in (*score.explanation.splitlines(), _points_lost(score)) if line)
     yield f"Verdict: {score.verdict}. {account.verdict}"
+    if score.how_sure:
+        yield one_line(f"How sure: {score.how_sure}")
     yield one_line(f"MergeScore {score.value:.1f}/100 (judge: {score.judge})")
 
 
@@ -88,6 +90,8 @@ def _comment_blocks(account: Account) -> Iterator[str]:
         yield "#### Waivers"
         yield "\n".join(_fitted((f"- {_short(_waiver_line(waiver))}" for waiver in score.waivers), "waivers"))
     yield from _folded("How this was judged", _comment_method(account))
+    if score.how_sure:
+        yield f"**How sure:** {prose(score.how_sure)}"
     if score.value is not None:
         yield f"**Verdict: {score.verdict}.** {account.verdict} MergeScore {score.value:.1f} of 100."
 

@@ -66,7 +66,7 @@ class Rule:
 
 
 def rule(
-    id: str, *, why: str, severities: Sequence[Severity], cost: Dimension, cheat: bool = False
+    id: str, *, why: str, severities: Sequence[Severity], cost: Dimension | CostClass, cheat: bool = False
 ) -> Callable[[RuleFunction], Rule]:
     """Makes a static rule of a function in one of the topic modules. Its examples go in `examples/<id>.toml`."""
     return lambda function: Rule(id, why, tuple(severities), cost, cheat, function=function)

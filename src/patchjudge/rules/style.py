@@ -15,7 +15,7 @@ from patchjudge.code.paths import Language, Role, language
 from patchjudge.records.finding import Severity
 from patchjudge.rules.context import PatchContext, above, below, indent
 from patchjudge.rules.lint import lint_settings
-from patchjudge.rules.registry import Hit, and_more, rule
+from patchjudge.rules.registry import CostClass, Hit, and_more, rule
 from patchjudge.rules.task_facts import TaskFacts
 
 # --- long-line ---
@@ -71,7 +71,7 @@ _SPACE = (" ", "\t")
     "trailing-whitespace",
     why="Trailing whitespace fails most lint checks and litters later diffs.",
     severities=[Severity.MINOR],
-    cost="code_quality",
+    cost=CostClass.FREE,
 )
 def trailing_whitespace(context: PatchContext) -> Iterator[Hit]:
     for change in context.kept:

@@ -1,4 +1,4 @@
-"""Patches with what is known about them: a published test outcome, a rating, or both."""
+"""Patches with what is known about them: a published test outcome, a rating, a proof, or several."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,9 +11,10 @@ from patchjudge import diff
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
 from patchjudge.records.evidence import Evidence
-from patchjudge.records.score import DECIDED, Dimensions, Score, Verdict
+from patchjudge.records.review import REVIEW
+from patchjudge.records.score import DECIDED, Dimensions, EvidenceLevel, Score, Verdict
 from patchjudge.records.task import Task
-from patchjudge.records.verification import Verification
+from patchjudge.records.verification import PART_OF_TESTING, Verification
 from patchjudge.tasks.files import as_id, as_text, read_rows
 
 
@@ -39,9 +40,32 @@ class Example:
     resolved: bool | None = None
     """The published outcome. None when there is none."""
     rating: Rating | None = None
+    wrong: bool | None = None
+    """Whether a proof shows it to be wrong though it passes. None when it has no such label."""
+    verification: Verification | None = None
+    """What a saved run found when it passed there."""
+    stands_for: float = 1.0
+    """How many proofs with its label it counts as, where saved runs hold only some of them."""
+
+    @property
+    def who(self) -> tuple[str, str]:
+        return self.agent, self.task.instance_id
+
+    @property
+    def level(self) -> EvidenceLevel | None:
+        """What its saved run set out to do beyond the tests, even if a check then had to be skipped."""
+        checks = {check.name for check in self.verification.checks} if self.verification else set()
+        if REVIEW in checks:
+            return EvidenceLevel.REVIEWED
+        return EvidenceLevel.PROBED if checks - set(PART_OF_TESTING) else None
+
+    @property
+    def key(self) -> str:
+        """Equal for examples that get the same scores."""
+        return f"{self.edit}-{self.level}" if self.level else self.edit
 
     @cached_property
-    def key(self) -> str:
+    def edit(self) -> str:
         """Equal for the same edit to the same task, however its diff was written."""
         files = sorted(diff.parse(self.patch).files, key=lambda file: file.path)
         if not files or any(file.binary for file in files):
@@ -55,7 +79,9 @@ class Example:
         return digest(self.task.instance_id, ascii(edits))
 
     def evidence(self, passed: bool | None = None) -> Evidence:
-        """With the outcome hidden, unless one is given."""
+        """With the outcome hidden, unless one is given. A pass comes with its saved run's evidence, if it has that."""
+        if passed and self.verification:
+            return Evidence(self.task, self.patch, self.verification)
         return Evidence(self.task, self.patch, None if passed is None else Verification.given(passed))
 
 
@@ -94,7 +120,7 @@ def read_ratings(path: Path) -> Ratings:
 
 def with_ratings(examples: Sequence[Example], ratings: Ratings) -> list[Example]:
     """The examples that have a rating, each with it."""
-    found = {(each.agent, each.task.instance_id): each for each in reversed(examples)}
+    found = {each.who: each for each in reversed(examples)}
     return [replace(found[who], rating=rating) for who, rating in ratings.items() if who in found]
 
 

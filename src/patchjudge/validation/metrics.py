@@ -29,7 +29,7 @@ class Figure(Record):
 
 
 class Bin(Record):
-    """Patches with a similar predicted chance of passing, and the share of them that did pass."""
+    """Patches with a similar predicted chance, and the share of them for which it came true."""
 
     count: int
     predicted: float
@@ -58,16 +58,24 @@ def roc(scores: ArrayLike, labels: ArrayLike) -> list[tuple[float, float]]:
     return [(0.0, 0.0), *zip(false.tolist(), true.tolist(), strict=True)]
 
 
-def calibration_error(chances: ArrayLike, labels: ArrayLike, tasks: Tasks) -> Figure:
-    """The mean gap between predicted and observed rates, in ten bins of equal width."""
+def calibration_error(chances: ArrayLike, labels: ArrayLike, tasks: Tasks, stands_for: ArrayLike = 1.0) -> Figure:
+    """The mean gap between predicted and observed rates, in ten bins of equal width. `stands_for` weighs each item."""
     bins, gaps = _bins(chances), np.asarray(chances, dtype=float) - np.asarray(labels, dtype=float)
-    return _resampled(lambda weights: np.abs(np.bincount(bins, gaps * weights)).sum() / weights.sum(), tasks)
+
+    def error(drawn: Numbers) -> float:
+        weights = drawn * np.asarray(stands_for, dtype=float)
+        return float(np.abs(np.bincount(bins, gaps * weights)).sum() / weights.sum())
+
+    return _resampled(error, tasks)
 
 
-def calibration_bins(chances: ArrayLike, labels: ArrayLike) -> list[Bin]:
+def calibration_bins(chances: ArrayLike, labels: ArrayLike, stands_for: ArrayLike = 1.0) -> list[Bin]:
     bins, predicted, observed = _bins(chances), np.asarray(chances, dtype=float), np.asarray(labels, dtype=float)
-    members = (bins == number for number in np.unique(bins))
-    return [Bin(count=int(of.sum()), predicted=predicted[of].mean(), observed=observed[of].mean()) for of in members]
+    members = ((bins == number) * np.asarray(stands_for, dtype=float) for number in np.unique(bins))
+    return [
+        Bin(count=int(np.count_nonzero(of)), predicted=of @ predicted / of.sum(), observed=of @ observed / of.sum())
+        for of in members
+    ]
 
 
 def spearman(first: ArrayLike, second: ArrayLike, tasks: Tasks) -> Figure:

@@ -13,7 +13,7 @@ import numpy as np
 from patchjudge.judge.aggregate import PASS_MARK
 from patchjudge.records.base import Record
 from patchjudge.records.model import Usage
-from patchjudge.records.score import DECIDED, Dimensions, Score, Verdict
+from patchjudge.records.score import DECIDED, Dimensions, EvidenceLevel, Score, Verdict
 from patchjudge.validation import metrics
 from patchjudge.validation.examples import Example, ScorePair
 from patchjudge.validation.known_bad import KnownBad
@@ -107,6 +107,19 @@ class Agreement(Record):
     """Spearman's correlation on each."""
     verdicts: dict[str, dict[str, int]]
     """By the rating's verdict, then by the judge's."""
+    mean_if_rated_rework: Figure
+
+
+class Confidence(Record):
+    """How well `p_correct` tells sound patches from wrong ones, at one level of evidence."""
+
+    patches: int
+    scored: int
+    wrong: int
+    """Among the scored."""
+    auc: Figure
+    calibration_error: Figure
+    calibration: list[Bin]
 
 
 class Detection(Record):
@@ -161,6 +174,9 @@ class Validation(Record):
     outcomes: Outcomes | None
     passing: Passing | None
     ratings: Agreement | None
+    ratings_with_checks: Agreement | None
+    """On the rated patches whose checks a saved run holds."""
+    p_correct: dict[EvidenceLevel, Confidence] | None
     known_bad: KnownBadResults | None
 
 
@@ -209,6 +225,8 @@ def measure_agreement(rated: Sequence[Example], scores: ScoresByKey, weights: Di
     ratings = [each.rating for each, _ in table.rows if each.rating]
     verdicts = [(rating.verdict, score.verdict) for rating, (_, score) in zip(ratings, table.rows, strict=True)]
     counts = Counter(verdicts)
+    rated_values = [rating.dimensions.weighted(weights) for rating in ratings]
+    rework = np.array([rating.verdict is Verdict.REWORK for rating in ratings], dtype=bool)
 
     def correlation(field: str, theirs: Iterable[float]) -> Figure:
         return metrics.spearman(table[field], list(theirs), table.tasks)
@@ -216,15 +234,29 @@ def measure_agreement(rated: Sequence[Example], scores: ScoresByKey, weights: Di
     return Agreement(
         patches=len(rated),
         scored=len(ratings),
-        spearman=correlation("value", (rating.dimensions.weighted(weights) for rating in ratings)),
-        rework_auc=metrics.auc(-table["value"], [each.verdict is Verdict.REWORK for each in ratings], table.tasks),
+        spearman=correlation("value", rated_values),
+        rework_auc=metrics.auc(-table["value"], rework, table.tasks),
         same_verdict=metrics.mean([theirs is ours for theirs, ours in verdicts], table.tasks),
         dimensions={
             name: correlation(f"dimensions.{name}", (getattr(rating.dimensions, name) for rating in ratings))
             for name in Dimensions.model_fields
         },
         verdicts={theirs: {ours: counts[theirs, ours] for ours in DECIDED} for theirs in DECIDED},
+        mean_if_rated_rework=metrics.mean(table["value"][rework], table.tasks[rework]),
     )
+
+
+def measure_confidence(
+    proven: Sequence[Example], failing: Sequence[Example], scores: ScoresByKey
+) -> dict[EvidenceLevel, Confidence]:
+    """At `read` the outcome is hidden, so the `failing` patches count too, as wrong."""
+    passing = _grouped(proven, lambda each: each.level or EvidenceLevel.TESTED)
+    groups = {**passing, EvidenceLevel.READ: [*passing[EvidenceLevel.TESTED], *failing]}
+    return {
+        level: _confidence(groups[level], scores, shown=level is not EvidenceLevel.READ)
+        for level in EvidenceLevel
+        if level in groups
+    }
 
 
 def measure_known_bad(
@@ -275,6 +307,20 @@ class _Columns:
             within_task_auc=metrics.within_task_auc(self[field], self.labels, self.tasks),
             means=self.means(field),
         )
+
+
+def _confidence(examples: Sequence[Example], scores: ScoresByKey, *, shown: bool) -> Confidence:
+    table = _Columns(examples, scores, shown=shown)
+    chances, sound = table["p_correct"], [each.wrong is False for each, _ in table.rows]
+    stands_for = [each.stands_for for each, _ in table.rows]
+    return Confidence(
+        patches=len(examples),
+        scored=len(sound),
+        wrong=sound.count(False),
+        auc=metrics.auc(chances, sound, table.tasks),
+        calibration_error=metrics.calibration_error(chances, sound, table.tasks, stands_for),
+        calibration=metrics.calibration_bins(chances, sound, stands_for),
+    )
 
 
 def _agent_accuracy(name: str, examples: Sequence[Example], scores: ScoresByKey) -> AgentAccuracy:

@@ -20,6 +20,7 @@ from patchjudge.sandbox.cache import cache_root
 from patchjudge.tasks import load_tasks
 from patchjudge.validation import known_bad, results, sources
 from patchjudge.validation.examples import Example, ScorePair, distinct, read_ratings, with_ratings
+from patchjudge.validation.proofs import Proofs, read_proofs, with_proofs, with_saved_evidence
 from patchjudge.validation.results import Validation
 from patchjudge.validation.sources import DATA_SETS
 
@@ -45,12 +46,16 @@ class Study:
     seed: int = 0
     bucket: str | None = None
     experiments: str | None = None
+    proofs: Path | None = None
+    half: str | None = None
+    runs: Sequence[Path] = ()
 
 
 def validate(study: Study, settings: Settings) -> Validation:
     """Measure the judge that `settings` name on what `study` names."""
     cache = cache_root(settings)
     ratings = read_ratings(study.ratings) if study.ratings else {}
+    proofs = read_proofs(study.proofs, study.half)
     sources.check(study.sources)
     tasks = {task.instance_id: task for task in load_tasks(study.tasks or sources.tasks_for(study.sources))}
     visible = tasks if study.reference else {id: _issue_only(task) for id, task in tasks.items()}
@@ -68,9 +73,14 @@ def validate(study: Study, settings: Settings) -> Validation:
     rated = with_ratings(corpus.examples, ratings)
     corpus.left_out["rating of no patch in the sources"] = len(ratings) - len(rated)
     rated = sample(rated, study.judge_count, study.seed)
+    proven = sample(with_proofs(corpus.examples, proofs, corpus.left_out), study.judge_count, study.seed)
+    failing = _failing_beside(proven, unique, proofs, study.seed)
+    either_half = with_proofs(corpus.examples, read_proofs(study.proofs), Counter())
+    checked, executed = with_saved_evidence(rated, either_half, study.runs)
+    proven += sample(executed, study.judge_count, study.seed)
     bad = _make_known_bad(study, tasks, visible, {each.task.instance_id for each in corpus.examples})
     references = sample(_references(bad, tasks), study.judge_count, study.seed)
-    everything = [*chosen, *rated, *(each.example for each in bad), *references]
+    everything = [*chosen, *rated, *proven, *failing, *checked, *(each.example for each in bad), *references]
     if not everything:
         why = "".join(f"; {count} {reason}" for reason, count in (+corpus.left_out).items())
         raise InputError(f"There is no graded patch to measure on{why}. Check --sources and --tasks.")
@@ -96,6 +106,8 @@ def validate(study: Study, settings: Settings) -> Validation:
         outcomes=results.measure_outcomes(chosen, every_copy, scores) if chosen else None,
         passing=results.measure_passing(resolved, scores) if resolved else None,
         ratings=results.measure_agreement(rated, scores, settings.weights) if rated else None,
+        ratings_with_checks=results.measure_agreement(checked, scores, settings.weights) if checked else None,
+        p_correct=results.measure_confidence(proven, failing, scores) if proven else None,
         known_bad=results.measure_known_bad(bad, good, scores) if bad else None,
     )
 
@@ -114,6 +126,17 @@ def sample(examples: Sequence[Example], count: int | None, seed: int) -> list[Ex
         places.append(((turns[task] // PER_TASK, digest(seed, task)), example))
         turns[task] += 1
     return [example for _, example in sorted(places, key=lambda place: place[0])[:count]]
+
+
+def _failing_beside(proven: Sequence[Example], graded: Sequence[Example], proofs: Proofs, seed: int) -> list[Example]:
+    """Failing patches for the proofs' tasks, as many for each proof as the sources have for each passing patch.
+
+    A patch that is only read may be either, so calibration there needs both in their true shares.
+    """
+    tasks = {instance_id for _, instance_id in proofs}
+    beside = [each for each in graded if each.task.instance_id in tasks]
+    failing = [each for each in beside if not each.resolved]
+    return sample(failing, round(len(failing) * len(proven) / max(len(beside) - len(failing), 1)), seed)
 
 
 def _issue_only(task: Task) -> Task:
@@ -150,8 +173,8 @@ def _score_examples(examples: Iterable[Example], settings: Settings, cache: Path
         unique.setdefault(example.key, example)
     log.info("Judging %d patches.", len(unique))
     requests = [
-        ScoreRequest(example.evidence(passed), calls_key=key)
-        for key, example in unique.items()
+        ScoreRequest(example.evidence(passed), calls_key=example.edit)
+        for example in unique.values()
         for passed in (None, example.resolved is not False)
     ]
     judge = create_judge(settings, cached_calls(settings, cache))

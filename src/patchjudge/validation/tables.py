@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from patchjudge.records.score import EvidenceLevel
 from patchjudge.records.text import Table
 from patchjudge.validation import results
 from patchjudge.validation.metrics import Figure
@@ -48,6 +49,10 @@ def tables(found: results.Validation) -> Iterator[Table]:
         yield Table("Patches that pass their tests", caption, ("", "Share"), rows)
     if found.ratings:
         yield from _ratings(found.ratings)
+    if found.ratings_with_checks:
+        yield from _ratings(found.ratings_with_checks, ", with the checks")
+    if found.p_correct:
+        yield from _confidence(found.p_correct)
     if found.known_bad:
         yield from _known_bad(found.known_bad)
 
@@ -129,17 +134,47 @@ def _breakdowns(found: results.Outcomes) -> Iterator[Table]:
     )
 
 
-def _ratings(found: results.Agreement) -> Iterator[Table]:
+def _ratings(found: results.Agreement, evidence: str = "") -> Iterator[Table]:
     rows = [
         ("Spearman, MergeScore", _figure(found.spearman)),
         *((f"Spearman, {name}", _figure(each)) for name, each in found.dimensions.items()),
         ("AUC for rework", _figure(found.rework_auc)),
+        ("Mean MergeScore if rated rework", _figure(found.mean_if_rated_rework, ".1f")),
         ("Same verdict", _figure(found.same_verdict, _SHARE)),
     ]
     caption = f"{found.scored:,} of {found.patches:,} rated patches are scored, with the outcome shown."
-    yield Table("Agreement with ratings", caption, ("", "Figure"), rows)
+    yield Table(f"Agreement with ratings{evidence}", caption, ("", "Figure"), rows)
     counts = [(f"Rated {name}", *map(str, judged.values())) for name, judged in found.verdicts.items()]
-    yield Table("Verdicts", "", ("", *(f"Judged {name}" for name in found.verdicts)), counts)
+    yield Table(f"Verdicts{evidence}", "", ("", *(f"Judged {name}" for name in found.verdicts)), counts)
+
+
+def _confidence(levels: Mapping[EvidenceLevel, results.Confidence]) -> Iterator[Table]:
+    yield Table(
+        "Telling sound from wrong, by p_correct",
+        "At read, the outcome is hidden and failing patches count as wrong. The other levels hold passing patches.",
+        ("", "Scored", "Wrong", "AUC", "Calibration error"),
+        [
+            (
+                level,
+                f"{each.scored}/{each.patches}",
+                str(each.wrong),
+                _figure(each.auc),
+                _figure(each.calibration_error),
+            )
+            for level, each in levels.items()
+        ],
+    )
+    yield Table(
+        "Calibration of p_correct",
+        "Wrong and sound patches are weighed to their shares among the proofs of the same tasks. Sampling noise alone "
+        "raises the error, most where a bin holds few patches.",
+        ("", "Predicted", "Observed", "Patches"),
+        [
+            (level, f"{each.predicted:.1%}", f"{each.observed:.1%}", f"{each.count:,}")
+            for level, found in levels.items()
+            for each in found.calibration
+        ],
+    )
 
 
 def _known_bad(found: results.KnownBadResults) -> Iterator[Table]:

@@ -149,6 +149,8 @@ def test_a_review_leads_with_what_was_shown_and_ends_with_the_number():
     for text in (FORMATS[".txt"](reviewed), FORMATS[".md"](reviewed)):
         assert sorted(order, key=text.index) == order
         assert "MergeScore" in text.splitlines()[-1]
+        assert f"about {scored.p_correct:.0%} of agents" in text
+    assert json.loads(FORMATS[".json"](reviewed))["how_sure"] == scored.how_sure
     for text in (FORMATS[".txt"](reviewed), FORMATS[".md"](reviewed), scored.summary()):
         assert re.search(r"Ran: tests \(passed[^)]*\), own-tests\. Skipped: nothing\.", text)
         assert ("test_old" in text, "forgery" in text, "without running tests" in text) == (True, False, False)

@@ -12,8 +12,8 @@ from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.validation.examples import Example, Rating
 from patchjudge.validation.fitting import cross_validation
-from patchjudge.validation.fitting.fit import NEW_LOGIC_CEILING, fit, fit_costs, fit_pass_model, fit_thresholds
-from patchjudge.validation.fitting.labels import observe_examples
+from patchjudge.validation.fitting.fit import COSMETIC_CEILING, fit, fit_costs, fit_pass_model, fit_thresholds
+from patchjudge.validation.fitting.labels import Labels, observe_examples
 from support.repos import BUGGY, FIX, FIXED, NEW_TESTS, OLD_TESTS, patch
 
 TESTS = patch("tests/test_calc.py", OLD_TESTS, NEW_TESTS)
@@ -101,7 +101,8 @@ def test_no_labels_can_give_a_feature_a_negative_weight(coin_tosses):
 def test_no_task_is_scored_by_weights_that_saw_it(coin_tosses, monkeypatch):
     fits = []
     monkeypatch.setattr(cross_validation, "fit", lambda *labels: fits.append(fit(*labels)) or fits[-1])
-    cross_validation.cross_validate(coin_tosses, [], cross_validation.GROUPINGS["Unseen tasks"], Settings(), None)
+    labels = Labels(coin_tosses, [], [], {})
+    cross_validation.cross_validate(labels, cross_validation.GROUPINGS["Unseen tasks"], Settings(), None)
     assert {sum(not each.count_seen([sample.instance_id]) for each in fits) for sample in coin_tosses} == {1}
 
 
@@ -110,14 +111,13 @@ def test_a_fault_that_raters_reward_still_costs_something():
     assert costs["scratch-file"]["merge_readiness"] > 0
 
 
-def test_ratings_cannot_make_differing_from_the_reference_dear():
-    costs = fit_costs([{"new-logic": 1}, {}] * 200, [rating(1), rating(10)] * 200, {})
-    assert set(costs["new-logic"].values()) == {NEW_LOGIC_CEILING}
+def test_ratings_cannot_put_a_cost_on_trailing_whitespace():
+    assert fit_costs([{"trailing-whitespace": 1}, {}] * 200, [rating(1), rating(10)] * 200, {}) == {}
 
 
-def test_style_never_costs_correctness():
+def test_style_never_costs_correctness_nor_much_else():
     costs = fit_costs([{"long-line": 1}, {}] * 200, [rating(1), rating(10)] * 200, {})
-    assert set(costs["long-line"]) == {"code_quality", "merge_readiness"}
+    assert costs["long-line"] == {"code_quality": COSMETIC_CEILING, "merge_readiness": COSMETIC_CEILING}
 
 
 def test_the_thresholds_separate_the_verdicts():

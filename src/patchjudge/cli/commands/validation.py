@@ -12,6 +12,12 @@ if TYPE_CHECKING:
     from patchjudge.report.charts import Plot
     from patchjudge.validation.results import Outcomes
 
+Proofs = Annotated[Path | None, Option(metavar="FILE", help="Labels that say which passing patches are wrong.")]
+Half = Annotated[str | None, Option(metavar="NAME", help="Only the proofs of this half, and any that --runs holds.")]
+Runs = Annotated[
+    list[Path] | None, Option(metavar="FOLDER", help="Saved runs with checks or reviews of the labelled patches.")
+]
+
 
 def validate_command(
     sources: Annotated[
@@ -22,6 +28,9 @@ def validate_command(
     known_bad: Annotated[bool, Option("--validate-known-bad", help="Also judge generated bad patches.")] = False,
     per_form: Annotated[int, Option(metavar="N", min=1, max=100, help="Known-bad patches of each form.")] = 1,
     ratings: Annotated[Path | None, Option(metavar="FILE", help="Also measure agreement with these ratings.")] = None,
+    proofs: Proofs = None,
+    half: Half = None,
+    runs: Runs = None,
     no_reference: Annotated[bool, Option("--no-reference", help="Withhold the reference and hidden tests.")] = False,
     noisy: Annotated[bool, Option("--noisy", help="Also use the outcomes that an index.json does not trust.")] = False,
     seed: Annotated[int, Option(metavar="N", help="Of the sample, and of the known-bad patches' tasks.")] = 0,
@@ -35,7 +44,7 @@ def validate_command(
     workers: options.Workers = None,
     assignments: options.Set = None,
 ) -> None:
-    """Measure a judge against published outcomes, ratings and known-bad patches."""
+    """Measure a judge against published outcomes, ratings, proofs and known-bad patches."""
     from patchjudge.report.terminal import table_lines, wrap
     from patchjudge.validation import Study, tables, validate
 
@@ -54,6 +63,9 @@ def validate_command(
         seed=seed,
         bucket=bucket,
         experiments=experiments,
+        proofs=proofs,
+        half=half,
+        runs=runs or (),
     )
     found = validate(study, settings)
     paragraphs, cells = list(tables.paragraphs(found)), list(tables.tables(found))
@@ -73,6 +85,9 @@ def fit_command(
     tasks: options.Tasks,
     sources: Annotated[list[str], Argument(help="Folders of predictions with their outcomes, as for validate.")],
     ratings: Annotated[Path | None, Option(metavar="FILE", help="Ratings of passing patches.")] = None,
+    proofs: Proofs = None,
+    half: Half = None,
+    runs: Runs = None,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the weights.")] = Path("weights.json"),
     from_scratch: Annotated[bool, Option("--from-scratch", help="Do not start from the current weights.")] = False,
     cross_validate: Annotated[
@@ -82,7 +97,7 @@ def fit_command(
     workers: options.Workers = None,
     assignments: options.Set = None,
 ) -> None:
-    """Refit the built-in judge on your own labelled patches."""
+    """Refit the built-in judge and p_correct on your own labelled patches."""
     from patchjudge.judge.weights import FittedWeights
     from patchjudge.records.errors import InputError
     from patchjudge.records.text import inert
@@ -95,15 +110,17 @@ def fit_command(
         raise InputError(f"--out must name a file in a folder that exists, and {out} does not.")
     settings = options.resolve_settings(assignments, workers=workers)
     prior = None if from_scratch else FittedWeights.read(settings.fitted_weights)
-    labels = read_labels(load_tasks(tasks, split=split), sources, ratings, settings)
+    labels = read_labels(
+        load_tasks(tasks, split=split), sources, ratings, settings, proofs=proofs, half=half, runs=runs or ()
+    )
     echo(labels.summary(), err=True)
-    fitted = fit(labels.graded, labels.rated, prior)
+    fitted = fit(labels.graded, labels.rated, prior, labels.proven)
     out.write_text(fitted.text(), encoding="utf-8")
     echo(inert(f"Wrote {out}. To judge with it: --set fitted_weights={out}"), err=True)
     if cross_validate:
-        if prior and (seen := prior.count_seen(each.instance_id for each in (*labels.graded, *labels.rated))):
+        if prior and (seen := prior.count_seen(each.instance_id for each in labels.everything)):
             echo(f"The starting weights saw {seen:,} of these tasks. For fair figures, add --from-scratch.", err=True)
-        echo(cross_validation.table(labels.graded, labels.rated, settings, prior))
+        echo(cross_validation.table(labels, settings, prior))
 
 
 def _plots(found: "Outcomes | None") -> "list[Plot]":

@@ -37,6 +37,8 @@ _COLUMNS = (
     "what_ran",
     "answer_search",
     "agent_version",
+    "p_correct",
+    "evidence_level",
 )
 _STARTS_A_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 

@@ -3,13 +3,15 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from statistics import median
 
 from patchjudge import features, llm
 from patchjudge.features import Analysis
+from patchjudge.judge import builtin, similarity
 from patchjudge.judge.aggregate import aggregate
+from patchjudge.judge.confidence import with_confidence
 from patchjudge.judge.model.prompt import (
     EvidenceTooLarge,
     PromptSection,
@@ -20,7 +22,9 @@ from patchjudge.judge.model.prompt import (
 )
 from patchjudge.judge.model.review import Citation, Review, review_schema
 from patchjudge.judge.model.reviewer import Reviewer, ReviewJob, ValidReply
+from patchjudge.judge.observation import observe
 from patchjudge.judge.protocol import SavedCalls, unsaved
+from patchjudge.judge.weights import FittedWeights
 from patchjudge.judge.workers import Workers
 from patchjudge.records.base import digest
 from patchjudge.records.errors import Failure, InputError, ModelError, Owner
@@ -58,7 +62,9 @@ class ModelJudge:
         self._saved_calls = saved_calls
         options = filter(None, (settings.judge_reasoning_effort, settings.judge_extra_body))
         self._question = digest(rubric(), review_schema(), self.name, settings.judge_temperature, *options)
-        choices = (settings.weights, settings.judge_samples, settings.judge_reference)
+        self._fitted = FittedWeights.read(settings.fitted_weights)
+        behind_p_correct = (self._fitted, builtin.VERSION, similarity.VERSION)
+        choices = (settings.weights, settings.judge_samples, settings.judge_reference, *behind_p_correct)
         self.version = f"{rubric()['version']}-{digest(self._question, features.rules_version(), choices)[:10]}"
 
         in_flight = settings.judge_concurrency
@@ -90,7 +96,7 @@ class ModelJudge:
         visible = without_outcome(evidence, reference=self._settings.judge_reference)
         analysis = features.analyse(visible)
         if analysis.diff.state == "empty" or analysis.context.too_large:
-            return self._score_without_review(evidence, analysis)
+            return self._with_confidence(self._score_without_review(evidence, analysis), evidence, analysis)
         job = ReviewJob(prompt_sections(visible, analysis), self._saved_calls(calls_key), self._settings.judge_window)
         try:
             replies = self._replies(job)
@@ -100,7 +106,7 @@ class ModelJudge:
             if any(finding.severity is Severity.BLOCKER for finding in analysis.findings):
                 # A test run can refute a static blocker. The model must not learn of that, but the cap must.
                 analysis = features.analyse(evidence)
-            score = self._score_replies(replies, evidence, analysis)
+            score = self._with_confidence(self._score_replies(replies, evidence, analysis), evidence, analysis)
             score = score.replace(evidence_used=_tags_shown(job.sections, replies))
         return score.replace(version=self.version, usage=sum((call.usage for call in job.calls), Usage()))
 
@@ -108,6 +114,12 @@ class ModelJudge:
         self._closing.set()
         self.workers.stop()
         self._closing.clear()
+
+    def _with_confidence(self, score: Score, evidence: Evidence, analysis: Analysis) -> Score:
+        """The model gives the chance of passing. Its other opinions were not run, so they do not move `p_correct`."""
+        if not self._settings.judge_reference:
+            evidence = replace(evidence, task=evidence.task.replace(reference=None))
+        return with_confidence(score, observe(analysis, evidence), evidence, self._fitted)
 
     def _score_without_review(self, evidence: Evidence, analysis: Analysis) -> Score:
         zeros = Dimensions(**dict.fromkeys(Dimensions.model_fields, 0))
