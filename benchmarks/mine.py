@@ -54,9 +54,7 @@ def main():
                 print(json.dumps(rows[-1]), file=lines)
     for row in rows:
         each = row["mining"][1] / max(row["tasks"], 1)
-        print(
-            f"{row['clone']}: {row['tasks']} tasks, {each:.1f} processor seconds each; resolved by {dict(row['resolved'])}"
-        )
+        print(f"{row['clone']}: {row['tasks']} tasks, {each:.1f} processor seconds each; {dict(row['resolved'])}")
         print(row["summary"])
 
 

@@ -192,8 +192,8 @@ def _print_mined(outcome: "MineOutcome") -> None:
     if outcome.usage.calls:
         print(f"In all: {cost(outcome.usage)}.")
     if flaws and "model" not in sources:
-        better = "--model NAME rewrites them" + ("" if len(sources) > 1 else ", and GITHUB_TOKEN gives linked issues")
-        warn(f"The `audit` column says why a statement is marked. {better}, with no test run again.")
+        token = "a GITHUB_TOKEN or " if sources.keys() == {"commit message"} else ""
+        warn(f"The `audit` column says why each is marked. For better ones, repeat this with {token}--model NAME.")
 
 
 def _print_audit(outcome: "AuditOutcome") -> None:
