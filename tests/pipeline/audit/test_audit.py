@@ -47,7 +47,7 @@ def test_each_flaw_is_shown_and_the_file_keeps_the_tasks_that_can_be_used(audite
     assert audited.done.returncode == 0, audited.done.stderr
     assert "weak: calc.py:2: the tests pass when its condition is never true." in audited.done.stdout
     assert "+    if (a is None) and False:" in audited.done.stdout
-    assert "unfair: The tests need the name `plus`" in audited.done.stdout
+    assert "unfair: The tests need `plus`" in audited.done.stdout
     assert "patchjudge strengthen audited.jsonl" in audited.done.stderr
 
     kept = load_tasks(audited.root / "audited.jsonl")

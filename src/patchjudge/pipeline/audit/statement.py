@@ -115,7 +115,7 @@ def _leak(task: Task) -> str:
 def _unfairness(lacking: Needs) -> str:
     parts = []
     if lacking.names:
-        parts.append(f"the name {first_few([f'`{name}`' for name in lacking.names])}")
+        parts.append(first_few([f"`{name}`" for name in lacking.names]))
     if lacking.messages:
         parts.append(f"the words {first_few([repr(message) for message in lacking.messages])}")
     return f"The tests need {' and '.join(parts)}, which only the reference has." if parts else ""
