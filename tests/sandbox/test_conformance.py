@@ -197,6 +197,13 @@ def test_memory_is_limited(box, kind):
     assert box.run(f"{python_in(kind)} -c 'b\"x\" * 7_000_000'").ok
 
 
+def test_running_out_of_memory_leaves_no_file_in_the_users_folder(environment, kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with environment.open() as sandbox:
+        assert not sandbox.run(f"{python_in(kind)} -c 'b\"x\" * 700_000_000'").ok
+    assert not list(tmp_path.iterdir())
+
+
 def test_it_cannot_reach_a_server_on_the_host(box, isolated):
     with socket.create_server(("127.0.0.1", 0)) as server:
         assert not box.run(f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}").ok

@@ -32,6 +32,7 @@ class Pipes:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._stderr,
+                cwd=tempfile.gettempdir(),  # Podman leaves a file named `oom` here when a container runs out of memory.
                 env=env,
                 pass_fds=files,
                 start_new_session=True,
