@@ -7,7 +7,7 @@ known too, which gives `before`, `after`, `tree` and `hunks`.
 import ast
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
@@ -245,8 +245,8 @@ def _is_code(line: bytes) -> bool:
 
 def _differences(before: list[bytes], after: list[bytes]) -> Iterator[tuple[range, range]]:
     """The ranges of lines that differ, before and after."""
-    start = _common_prefix(before, after)
-    end = _common_prefix(before[start:][::-1], after[start:][::-1])
+    start = shared_start(before, after)
+    end = shared_start(before[start:][::-1], after[start:][::-1])
     old, new = before[start : len(before) - end], after[start : len(after) - end]
     # The comparison is quadratic at worst.
     if min(len(old), len(new)) > _MAX_LINES_COMPARED:
@@ -257,6 +257,7 @@ def _differences(before: list[bytes], after: list[bytes]) -> Iterator[tuple[rang
             yield range(start + old_from, start + old_to), range(start + new_from, start + new_to)
 
 
-def _common_prefix(one: list[bytes], other: list[bytes]) -> int:
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many items, from the first, are the same in both."""
     unequal = (index for index, (left, right) in enumerate(zip(one, other, strict=False)) if left != right)
     return next(unequal, min(len(one), len(other)))

@@ -62,7 +62,7 @@ def results_from(cases: Iterable[Case], targets: Collection[str], root: str) -> 
         test = next((wanted[key] for key in map(_normalized, spellings) if key in wanted), case.id)
         statuses[test] = worst_status([statuses.get(test, "passed"), case.status])
         if case.status == "failed":
-            reasons[test] = _masked(case.message.partition("\n")[0][:_LONGEST_REASON])
+            reasons[test] = masked(case.message.partition("\n")[0][:_LONGEST_REASON])
             if len(failures) < _MOST_FAILURES:
                 failures[test] = _failure(case, root)
     matches = _match_loosely(sorted(targets - statuses.keys()), [test for test in statuses if test not in targets])
@@ -146,7 +146,7 @@ def earlier_names(before: Results, after: Results, changed: Collection[str] = ()
             if others := waiting[key(test, after)]:
                 pairs[test] = others.pop(0)
 
-    pair(lambda test, _: _masked(test))
+    pair(lambda test, _: masked(test))
     pair(lambda test, _: _without_parameters(test))
     if changed:
         pair(lambda test, results: (_last_part(test), results.reasons.get(test)), failures=True)
@@ -209,7 +209,7 @@ def _failure(case: Case, root: str) -> TestFailure:
     return TestFailure(message=" ".join(words)[:_LONGEST_MESSAGE], frames=tuple(frames)[:_MOST_FRAMES])
 
 
-def _masked(text: str) -> str:
+def masked(text: str) -> str:
     """The text without the addresses, temporary paths and times that differ from run to run."""
     return _VOLATILE.sub("*", text)
 
@@ -245,7 +245,7 @@ def _match_loosely(listed: Collection[str], reported: Collection[str]) -> dict[s
         found[test] = []
         for other in by_function[path.rpartition(".")[2]]:
             other_path, _, others = _normalized(other).partition("[")
-            same_case = others.startswith(f"{parameters} ") if cut_at_space else _masked(others) == _masked(parameters)
+            same_case = others.startswith(f"{parameters} ") if cut_at_space else masked(others) == masked(parameters)
             if same_case and _same_place(path, other_path):
                 found[test].append(other)
     return {test: others for test, others in found.items() if others}
@@ -282,7 +282,7 @@ def _renumbered(before: Results, after: Results, pairs: dict[str, str], changed:
 
 
 def _last_part(test: str) -> str:
-    return _masked(_without_parameters(test).rpartition("::")[2] + test[len(_without_parameters(test)) :])
+    return masked(_without_parameters(test).rpartition("::")[2] + test[len(_without_parameters(test)) :])
 
 
 def _failures_first(tests: Sequence[str], results: Results, taken: Collection[str], *, only: bool) -> list[str]:

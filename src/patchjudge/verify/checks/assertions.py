@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from patchjudge.code.written_tests import WrittenTest, WrittenTests
 from patchjudge.records.text import one_line
 from patchjudge.records.verification import Results, Status
-from patchjudge.verify.reports import UnittestId, _masked, file_of, function_of, is_in_files
+from patchjudge.verify.reports import UnittestId, file_of, function_of, is_in_files, masked
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _HEADING = re.compile(r"^(?:_+ (.+?) _+|(?:FAIL|ERROR): (.+))$", re.MULTILINE)
@@ -47,7 +47,7 @@ def how_it_failed(file: WrittenTests, test: WrittenTest, results: Results, log: 
     errors = ["".join(error) for error in _ERROR.findall(report)]
     errors = errors or [results.reasons[id] for id in cases(file, test, results) if id in results.reasons]
     parts = [f"at `{_brief(file.statement_at(line))}`"] if line else []
-    parts += [f"with {_brief(_masked(errors[-1]))}"] if errors else []
+    parts += [f"with {_brief(masked(errors[-1]))}"] if errors else []
     return line, " ".join(parts)
 
 

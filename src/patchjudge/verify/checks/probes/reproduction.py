@@ -1,12 +1,12 @@
 """Writing a difference up: a sentence that says what each version gives, and a script that fails with the patch."""
 
 import ast
-import os
 import shlex
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
+from patchjudge.code.change import shared_start
 from patchjudge.code.python import statements
 from patchjudge.verify.checks.probes.differences import Difference, Kind
 from patchjudge.verify.checks.probes.execution import tests_of
@@ -91,13 +91,9 @@ def _first_unequal(one: Mapping[str, str], other: Mapping[str, str]) -> str:
 
 def _excerpt(text: str, other: str) -> str:
     """A long text is shown where it starts to differ from the other."""
-    start = max(0, _shared_start(text, other) - _CONTEXT) if len(text) > _LONGEST_RESULT else 0
+    start = max(0, shared_start(text, other) - _CONTEXT) if len(text) > _LONGEST_RESULT else 0
     end = start + _LONGEST_RESULT
     return " ".join(("..." * bool(start) + text[start:end] + "..." * (end < len(text))).split("\n"))
-
-
-def _shared_start(one: str, other: str) -> int:
-    return len(os.path.commonprefix([one, other]))  # noqa: RUF071
 
 
 def script(found: Difference, sources: Mapping[str, str], selector: TestSelector) -> str:
@@ -153,7 +149,7 @@ def _capturing(step: str, function: str) -> str:
 def _assertion(right: str, wrong: str) -> str:
     if len(right) <= _LONGEST_RESULT:
         return f"assert result == {right!r}"
-    split = _shared_start(right, wrong)
+    split = shared_start(right, wrong)
     good, bad = (text[max(0, split - _CONTEXT) : split + _CONTEXT] for text in (right, wrong))
     return f"assert result.count({good!r}) == {right.count(good)} and result.count({bad!r}) == {right.count(bad)}"
 
