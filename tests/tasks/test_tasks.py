@@ -221,19 +221,22 @@ def test_data_sets_come_from_the_hub_and_then_from_its_cache(tmp_path):
                 "data/dev-00001-of-00002.parquet": parquet([CURRENT | second]),
                 "data/test-00000-of-00001.parquet": parquet([CURRENT | second]),
             },
+            "SWE-Gym/SWE-Gym": {"data/train-00000-of-00001.parquet": parquet([CLASSIC | {"repo": "getmoto/moto"}])},
             "acme/classic": {"test.jsonl": json.dumps([CLASSIC, CLASSIC | second]).encode(), "latest.json": b"{}"},
         }
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        verified, shards, classic, no_split, absent = ask(
+        verified, shards, classic, no_split, absent, train = ask(
             ("verified", "test"),
             ("lite", "dev"),
             ("acme/classic", "test"),
             ("verified", "dev"),
             ("acme/absent", "test"),
+            ("swe-gym", "test"),
         )
         server.shutdown()
     assert verified == "('acme__calc-1', 'parse_log_pytest')"
     assert shards == classic == f"{verified} ('acme__calc-2', 'parse_log_pytest')"
+    assert train == "('acme__calc-1', None)"
     assert "--split" in no_split and "neither a file here nor a data set" in absent
 
     load(tmp_path, CLASSIC | {"instance_id": "acme__calc-3"})

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from patchjudge.records.task import Task
 
 Tasks = Annotated[
-    str, Argument(help="verified, lite, multilingual, a Hugging Face data set, a tasks file or a task folder.")
+    str, Argument(help="An alias such as verified or swe-smith, a Hugging Face data set, a file or a task folder.")
 ]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 RunFolders = Annotated[list[Path], Argument(metavar="RUN...", help="Run folders.")]

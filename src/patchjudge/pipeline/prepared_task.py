@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from patchjudge.pipeline.context import RunContext
+from patchjudge.pipeline.published_task import with_solution_as_reference
 from patchjudge.pipeline.result_store import ResultStore
 from patchjudge.pipeline.sandbox_patch import patch_for_sandbox, task_for_sandbox
 from patchjudge.records.attempt import Attempt, AttemptId, Restoration
@@ -46,6 +47,7 @@ class PreparedTask:
         self._partial_credit = context.partial_credit
         self._lock = threading.RLock()
         self._environment: Environment | TaskError | None = None
+        self._converted: Task | None = None
         self._verifier: Verifier | None = None
         self._alternatives: dict[str, Environment] = {}
         self._patch_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -69,7 +71,7 @@ class PreparedTask:
         from patchjudge.agents import Workspace
 
         return Workspace(
-            task_for_sandbox(self._task, self._settings),
+            self._sandbox_task(),
             self.environment(),
             settings,
             conversation=self._store.conversation(id),
@@ -82,7 +84,7 @@ class PreparedTask:
 
         with self._lock:
             if self._verifier is None:
-                task = task_for_sandbox(self._task, self._settings)
+                task = self._sandbox_task()
                 verifier = Verifier(
                     task, self.environment(), self._settings, self._store.controls, partial_credit=self._partial_credit
                 )
@@ -98,7 +100,7 @@ class PreparedTask:
         from patchjudge.verify.controls import Controls
         from patchjudge.verify.runner import TestRunner
 
-        task = task_for_sandbox(self._task, self._settings)
+        task = self._sandbox_task()
         if task.reference is None:
             raise TaskError(f"{task.instance_id} has no reference patch to try new tests on; add its `patch` column.")
         tested = self.verifier().verify(task.reference.read())
@@ -125,7 +127,7 @@ class PreparedTask:
         from patchjudge.review.versions import Versions
 
         assert result.attempt
-        task = task_for_sandbox(self._task, self._settings)
+        task = self._sandbox_task()
         task = task if self._settings.judge_reference else task.replace(reference=None)
         environment = self._environment_like(result.verification.environment if result.verification else None)
         return Versions(task, self._sandbox_patch(result.attempt), environment, self._settings)
@@ -154,6 +156,15 @@ class PreparedTask:
                 matching = (other for other in others if other.info.digest == info.digest)
                 self._alternatives[info.digest] = next(matching, usual)
             return self._alternatives[info.digest]
+
+    def _sandbox_task(self) -> Task:
+        with self._lock:
+            if self._converted is None:
+                task = task_for_sandbox(self._task, self._settings)
+                if task.harness and task.harness.solution:
+                    task = with_solution_as_reference(task, self.environment(), self._settings)
+                self._converted = task
+            return self._converted
 
     def _sandbox_patch(self, attempt: Attempt) -> bytes:
         assert attempt.patch

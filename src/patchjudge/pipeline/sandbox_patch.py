@@ -12,10 +12,12 @@ from patchjudge.checkout.contents import Contents, is_plain
 from patchjudge.checkout.filters import is_attributes_file
 from patchjudge.checkout.repository import CheckoutError
 from patchjudge.diff.branch import NotAppliedError, Repository
+from patchjudge.pipeline.published_task import with_hidden_parts
 from patchjudge.records.base import Blob
 from patchjudge.records.settings import Settings
 from patchjudge.records.task import Task
 from patchjudge.sandbox import clones
+from patchjudge.sandbox.choice import uses_official_image
 
 _CHANGES_THE_CHECKOUT = re.compile(rb"^diff --git .*\.gitattributes\"?\r?$|^\+Subproject commit ", re.MULTILINE)
 _ATTRIBUTES = "**/.gitattributes"
@@ -23,6 +25,7 @@ _ATTRIBUTES = "**/.gitattributes"
 
 def task_for_sandbox(task: Task, settings: Settings) -> Task:
     """The task with its own patches, such as the reference, converted."""
+    task = with_hidden_parts(task, settings)
     patches = {name: value for name, value in task if isinstance(value, Blob)}
     return task.replace(
         **{name: Blob.of(patch_for_sandbox(task, settings, blob.read())) for name, blob in patches.items()}
@@ -32,6 +35,8 @@ def task_for_sandbox(task: Task, settings: Settings) -> Task:
 def patch_for_sandbox(task: Task, settings: Settings, patch: bytes) -> bytes:
     """A patch that does not apply comes back as it is, for the sandbox to try. Raises CheckoutError."""
     if task.eval_script or not task.repo or diff.parse(patch).state != "patch":
+        return patch
+    if uses_official_image(task, settings):
         return patch
     may_differ = task.folder or _CHANGES_THE_CHECKOUT.search(patch)
     if not (may_differ or clones.has_added_contents(clones.base_repository(task, settings))):

@@ -267,6 +267,7 @@ class VerifySettings(Record):
 
     test_timeout: float = Field(default=1800, gt=0, description="Seconds for one run of a task's tests.")
     test_network: bool = Field(default=False, description="Let tests, and so the patch's code, reach the network.")
+    run_scripts: Path | None = Field(default=None, description="The `run_scripts` folder of SWE-bench Pro's harness.")
 
 
 class CheckSettings(Record):

@@ -8,9 +8,10 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from patchjudge.records.audit import Audit
 from patchjudge.records.base import Blob, Record
+from patchjudge.records.harness import Harness
 from patchjudge.records.project_settings import ProjectSettings
 
-_LATER_FIELDS = ("folder", "base_name", "pull_request", "project_settings")
+_LATER_FIELDS = ("folder", "base_name", "pull_request", "project_settings", "harness")
 
 
 class Task(Record):
@@ -46,6 +47,9 @@ class Task(Record):
     # A user's own task has this in their place, with or without an image.
     test_command: str | None = None
 
+    harness: Harness | None = None
+    """Only a task of another published set, or of Harbor, has one."""
+
     pull_request: bool = False
     """The patch is a change under review, and `problem_statement` is its own description.
 
@@ -61,11 +65,21 @@ class Task(Record):
     @property
     def image_has_repository(self) -> bool:
         """Whether its image is used as it is. Into any other, the base commit is copied."""
-        return bool(self.eval_script and self.image)
+        return bool(self.image and (self.eval_script or (self.harness and self.harness.workdir is not None)))
+
+    @property
+    def why_untestable(self) -> str:
+        """Empty unless it is of a published set, and lacks something."""
+        lack = self.harness and self.harness.missing
+        return f"{self.instance_id} of {self.harness.name} cannot be tested: {lack}." if self.harness and lack else ""
 
     def without_tests(self) -> "Task":
         """With nothing that tells of the hidden tests, for a judge that must not see them."""
-        return self.replace(test_patch=None, extra_test_patch=None, fail_to_pass=(), pass_to_pass=(), eval_script=None)
+        hidden = dict.fromkeys(("test_patch", "extra_test_patch", "eval_script", "harness"))
+        # A set's command names the hidden tests.
+        return self.replace(
+            fail_to_pass=(), pass_to_pass=(), **hidden, **{"test_command": None} if self.harness else {}
+        )
 
     @model_serializer(mode="wrap")
     def _without_unused_fields(self, serialize: SerializerFunctionWrapHandler) -> Any:

@@ -8,14 +8,14 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
-from patchjudge.records.errors import SandboxError
+from patchjudge.records.errors import SandboxError, TaskError
 from patchjudge.records.settings import Settings
 from patchjudge.records.shell import SandboxKind
 from patchjudge.records.task import Task
 from patchjudge.sandbox.docker import ContainerEnvironment, image_of
 from patchjudge.sandbox.engine import ENGINES, Engine
 from patchjudge.sandbox.host import HostEnvironment
-from patchjudge.sandbox.images import ImageStore, platform_options
+from patchjudge.sandbox.images import ImageStore
 from patchjudge.sandbox.protocol import Environment, SandboxGroup
 
 _LEAST_FREE_BYTES = 2**28
@@ -43,7 +43,19 @@ _KINDS: dict[SandboxKind, Callable[[Task, Settings, SandboxGroup], Environment]]
 
 def environment_for(task: Task, settings: Settings, group: SandboxGroup | None = None) -> Environment:
     """Pulls or builds what is missing. Its sandboxes join `group`. Raises TaskError, InputError or SandboxError."""
+    require_testable(task, settings)
     return _KINDS[_kind(task, settings)](task, settings, group or SandboxGroup())
+
+
+def require_testable(task: Task, settings: Settings) -> None:
+    """Raise if a task of a published set lacks a column, or needs a container and will get none."""
+    if task.why_untestable:
+        raise TaskError(task.why_untestable)
+    if task.harness and not task.test_command and _kind(task, settings) not in ENGINES:
+        raise SandboxError(
+            f"The tests of this {task.harness.name} task run only in its image, which needs Docker or Podman. "
+            "Start one and use --sandbox auto, or add --no-tests."
+        )
 
 
 def preflight(tasks: Iterable[Task], settings: Settings) -> None:
@@ -56,7 +68,7 @@ def preflight(tasks: Iterable[Task], settings: Settings) -> None:
         store, names = ImageStore(engine, settings), [image_of(task, settings) for task in own]
         if not any(map(store.local_id, names[:_IMAGES_TRIED])):
             with ExitStack() as using:
-                store.use(names[0], platform_options(own[0], settings), SandboxGroup(), using)
+                store.use(own[0], names[0], SandboxGroup(), using)
 
 
 def announce_pulls(tasks: Iterable[Task], settings: Settings) -> None:
@@ -75,7 +87,7 @@ def _by_engine(tasks: Iterable[Task], settings: Settings) -> dict[Engine, list[T
     """The tasks that run in containers."""
     found: dict[Engine, list[Task]] = {}
     for task in tasks:
-        if (kind := _kind(task, settings)) in ("docker", "podman"):
+        if not task.why_untestable and (kind := _kind(task, settings)) in ("docker", "podman"):
             found.setdefault(Engine(kind), []).append(task)
     return found
 

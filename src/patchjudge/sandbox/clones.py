@@ -90,6 +90,14 @@ def locate(task: Task, settings: EnvironmentSettings, fetched: set[str] | None =
     raise TaskError(f"{lack}; correct `base_commit`")
 
 
+def deleted_tests(task: Task, settings: EnvironmentSettings) -> bytes:
+    """The patch that undoes the base commit, if that is the one with which SWE-smith hides a bug's tests."""
+    source, commit = locate(task, settings)
+    if _git(source, "log", "-1", "--no-show-signature", "--format=%s", commit).strip() != "Remove F2P Tests":
+        return b""
+    return os.fsencode(_git(source, "diff-tree", "-r", "-p", "--binary", commit, f"{commit}^"))
+
+
 def subfolder(repo: Path) -> str:
     """Where a local `repo` is, from the top of its work tree."""
     return _git(repo, "rev-parse", "--show-prefix").removesuffix("\n").removesuffix("/")
@@ -104,12 +112,15 @@ def _copy_of_commit(task: Task, settings: EnvironmentSettings) -> Path:
     commits, commit = cache_root(settings) / "commits", task.base_commit
     if not FULL_HASH.fullmatch(commit):
         _, commit = locate(task, settings)
-    entry = commits / digest(task.repo, commit)
+    # The commits before a bug that was put in hold its fix.
+    alone = bool(task.harness and task.harness.bug_branch)
+    entry = commits / digest(task.repo, commit, *["alone"] if alone else [])
     if entry.exists() and not _is_whole(entry):
         with locked(entry):
             if not _is_whole(entry):
                 remove(entry)
-    return cached(entry, lambda folder: _extract(*locate(task.replace(base_commit=commit), settings), folder))
+    pinned = task.replace(base_commit=commit)
+    return cached(entry, lambda folder: _extract(*locate(pinned, settings), folder, alone=alone))
 
 
 def _is_whole(copy: Path) -> bool:
@@ -226,11 +237,12 @@ def _resolve(repository: Path, revision: str) -> str:
     return next(filter(None, found), "").strip()
 
 
-def _extract(path: Path, commit: str, folder: Path) -> None:
+def _extract(path: Path, commit: str, folder: Path, *, alone: bool) -> None:
     """Copy the kept commits' objects, one by one, so that nothing else can come along."""
     with ReadOnlyRepository.open(path) as source:
         source.complete(commit)
         parents = _kept_commits(source, commit)
+        parents = {commit: parents[commit]} if alone else parents
         listing = source.ask("for-each-ref", "--format=%(objectname) %(refname) %(*objectname)", "refs/tags")
         tags = [tag for tag in (line.split() for line in listing.splitlines()) if (tag[2:] or tag)[0] in parents]
 

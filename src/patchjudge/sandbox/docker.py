@@ -13,7 +13,8 @@ from functools import partial
 from pathlib import Path
 
 from patchjudge.records.base import digest
-from patchjudge.records.errors import InputError, SandboxError
+from patchjudge.records.errors import InputError, SandboxError, TaskError
+from patchjudge.records.harness import Harness
 from patchjudge.records.settings import SandboxSettings, Settings
 from patchjudge.records.shell import EnvironmentInfo, Shell
 from patchjudge.records.task import Task
@@ -30,7 +31,11 @@ WORKDIR = "/testbed"
 SCRATCH = "/var/patchjudge"
 ACTIVATION = re.compile(r"^(?:source \S+/activate|conda activate \S+)$", re.MULTILINE)
 # The image may belong to another user than root. Git reads this setting from no file of the repository's.
-_TRUST = f"printf '[safe]\\n\\tdirectory = {WORKDIR}\\n' >>/etc/gitconfig"
+_TRUST = r"""printf '[safe]\n\tdirectory = %s\n' "$workdir" >>/etc/gitconfig"""
+# Prints the working folder, and then the repository that it is in, or else those directly in it.
+_FIND_REPOSITORY = """pwd; type git >/dev/null 2>&1 || exit 0
+folder=${PWD%/}; while [ -n "$folder" ]; do [ -e "$folder/.git" ] && exec echo "$folder"; folder=${folder%/*}; done
+for folder in "${PWD%/}"/*; do [ ! -e "$folder/.git" ] || echo "$folder"; done"""
 _PRINT_VARIABLES = "unset PWD OLDPWD SHLVL HOSTNAME; export -p"
 _SIZES_OF_DELETED_FILES = "find /proc/[0-9]*/fd -lname '/* (deleted)' -exec stat -L -c '%d:%i %b' {} + 2>/dev/null; :"
 
@@ -38,15 +43,16 @@ _SIZES_OF_DELETED_FILES = "find /proc/[0-9]*/fd -lname '/* (deleted)' -exec stat
 class ContainerEnvironment(Environment):
     """A task's starting state as a container image.
 
-    An official task's image is used as it is. For any other task, the repository is added to the image once.
+    A published image that holds the repository is used as it is. To any other, the repository is added once.
     """
 
     def __init__(self, engine: Engine, task: Task, settings: Settings, group: SandboxGroup) -> None:
         self._engine, self._task, self._settings, self._group = engine, task, settings, group
         name = image_of(task, settings)
         self._platform, self._using = platform_options(task, settings), contextlib.ExitStack()
-        self._image = ImageStore(engine, settings).use(name, self._platform, group, self._using)
+        self._image = ImageStore(engine, settings).use(task, name, group, self._using)
         self._official = task.image_has_repository
+        self._workdir = WORKDIR
         self._made: list[str] = []
         self._setup: str | None = None
         self._preparing = threading.Lock()
@@ -60,12 +66,11 @@ class ContainerEnvironment(Environment):
     def open(self, *, network: bool = False, agent_folder: Path | None = None) -> Sandbox:
         """Preparing waits for the first sandbox, which a run with nothing to do never opens."""
         with self._preparing:
-            if self._setup is None and self._official:
-                return self._activate(network, agent_folder)
             if self._setup is None:
-                self._image = self._commit(_TRUST, self._put_repository)
-                self._made.append(self._image)
-                self._setup = python_path_script(self._task.folder)
+                setup = self._prepare()
+                if self._official or self._task.harness:
+                    return self._activate(setup, network, agent_folder)
+                self._setup = setup
         return self._start(_new_name(), self._setup, network=network, agent_folder=agent_folder)
 
     def with_agent_folder(self, folder: Path) -> Environment:
@@ -84,11 +89,51 @@ class ContainerEnvironment(Environment):
             self._engine.remove_images(self._made.pop())
         self._using.close()
 
-    def _activate(self, network: bool, agent_folder: Path | None) -> Sandbox:
+    def _prepare(self) -> str:
+        """Make the image hold the starting state, and return the lines with which each sandbox starts."""
+        harness = self._task.harness
+        if not self._official:
+            self._change_image(self._put_repository)
+            return python_path_script(self._task.folder)
+        if harness is None:
+            return ""
+        start, self._workdir = self._find_repository(harness)
+        if harness.prepare:
+            self._change_image(self._run_preparation)
+        return export_script({"PATCHJUDGE_START": start})
+
+    def _change_image(self, change: Callable[[Shell], object]) -> None:
+        if not self._made:
+            self._image = self._commit(_TRUST, change)
+            self._made.append(self._image)
+
+    def _find_repository(self, harness: Harness) -> tuple[str, str]:
+        """Where the harness starts its commands, and where the repository is."""
+        start, *found = self._engine(
+            *("run", "--rm", "--pull=never", "--network=none", "--user=0", *self._platform, "--entrypoint=bash"),
+            *(f"--label={process_label(self._engine)}", *([f"--workdir={harness.workdir}"] if harness.workdir else [])),
+            *(self._image, "-c", _FIND_REPOSITORY),
+        ).splitlines()
+        if len(found) != 1:
+            raise TaskError(
+                f"{self._task.instance_id} has no repository to take a patch from: its image needs git, and one "
+                f"Git repository in {start}. PatchJudge judges changes to a repository, and no other kind of task."
+            )
+        return start, found[0]
+
+    def _run_preparation(self, shell: Shell) -> None:
+        assert self._task.harness
+        if not (done := shell.run(f"set -e\n{self._task.harness.prepare}")).ok:
+            raise TaskError(f"{self._task.instance_id}: its image is not laid out as its set's are: {done.tail()}")
+
+    def _activate(self, setup: str, network: bool, agent_folder: Path | None) -> Sandbox:
         """Conda takes half a second to work out its variables, so later sandboxes get them from this one."""
         lines = "".join(f"{line}\n" for line in dict.fromkeys(ACTIVATION.findall(self._task.eval_script or "")))
+        lines += f"{self._task.harness.activate}\n" if self._task.harness else ""
         activation = f'eval "$({{ :\n{lines}}} </dev/null >/dev/null 2>&1; {_PRINT_VARIABLES})"'
-        sandbox = self._start(_new_name(), f"{_TRUST}\n{activation}", network=network, agent_folder=agent_folder)
+        sandbox = self._start(
+            _new_name(), f"{_TRUST}\n{activation}\n{setup}", network=network, agent_folder=agent_folder
+        )
         self._setup = f"{_TRUST}\n{sandbox.run(_PRINT_VARIABLES).output.decode(errors='surrogateescape')}"
         return sandbox
 
@@ -137,10 +182,10 @@ class ContainerEnvironment(Environment):
             argv,
             settings,
             self._group,
-            workdir=WORKDIR,
+            workdir=self._workdir,
             scratch=SCRATCH,
             writable=["/"],
-            setup=f"{limits}\n[ -d {WORKDIR} ] || mkdir {WORKDIR}\n{setup}\n{variables}",
+            setup=f'{limits}\n[ -d "$workdir" ] || mkdir "$workdir"\n{setup}\n{variables}',
             on_close=lambda ok: None if ok else engine.remove(name),
             monitor=ContainerMonitor(engine, name, settings) if monitored else None,
             in_cgroup=monitored,

@@ -19,11 +19,11 @@ class Engine:
 
     name: EngineName
 
-    def __call__(self, *arguments: str, timeout: float = 600) -> str:
+    def __call__(self, *arguments: str, stdin: bytes = b"", timeout: float = 600) -> str:
         try:
             done = subprocess.run(
                 [self.name, *arguments],
-                stdin=subprocess.DEVNULL,
+                input=stdin,
                 capture_output=True,
                 timeout=timeout,
                 start_new_session=True,

@@ -1,7 +1,7 @@
 """Getting tasks' images within a registry's pull limit and the size of the disk.
 
-The cache folder has a file for each image that PatchJudge pulled. Only those are ever removed, and a shared lock on the
-file keeps an image that any process is using.
+The cache folder has a file for each image that PatchJudge pulled or built. Only those are ever removed, and a shared
+lock on the file keeps an image that any process is using.
 """
 
 import fcntl
@@ -40,8 +40,8 @@ class ImageStore:
         self._engine, self._settings = engine, settings
         self._records = cache_root(settings) / "images" / engine.name
 
-    def use(self, name: str, options: list[str], group: SandboxGroup, until: ExitStack) -> str:
-        """The id of the image, which is pulled with `options` if need be, and is not removed before `until` closes."""
+    def use(self, task: Task, name: str, group: SandboxGroup, until: ExitStack) -> str:
+        """The id of the task's image, which is pulled or built if need be. It is not removed before `until` closes."""
         record = self._records / digest(self._source(name))
         if record.exists():
             self._hold(record, until)
@@ -51,7 +51,7 @@ class ImageStore:
             raise Halted(group.pulls_halted)
         self._hold(record, until)
         try:
-            found = self._pull(name, options)
+            found = self._get(task, name)
         except Halted as halt:
             group.pulls_halted = str(halt)
             raise
@@ -75,12 +75,17 @@ class ImageStore:
             message += " When space is short, images that PatchJudge pulled earlier are removed."
         logging.getLogger("patchjudge").info(message)
 
-    def _pull(self, name: str, options: list[str]) -> str:
+    def _get(self, task: Task, name: str) -> str:
+        options, context = platform_options(task, self._settings), task.harness and task.harness.build_context
         self._make_room()
         if (free := self._free()) is not None and free < _BYTES_FOR_ONE_PULL:
             raise self._no_room(self._room(free))
         try:
-            self._engine("pull", "--quiet", *options, "--", self._source(name), timeout=_PULL_SECONDS)
+            if context:
+                build = ("build", "--quiet", "--force-rm", *options, f"--tag={name}", "-")
+                self._engine(*build, stdin=context.read(), timeout=self._settings.build_timeout)
+            else:
+                self._engine("pull", "--quiet", *options, "--", self._source(name), timeout=_PULL_SECONDS)
         except SandboxError as error:
             if _RATE_LIMIT.search(str(error)):
                 raise Halted(
@@ -90,6 +95,8 @@ class ImageStore:
                 ) from None
             if _DISK_FULL.search(str(error)):
                 raise self._no_room("The disk filled up during a pull") from None
+            if context:
+                raise SandboxError(f"the Dockerfile of {task.instance_id} cannot be built: {error}") from None
             raise SandboxError(
                 f"the image {name} is not here and cannot be pulled ({error}). "
                 "Build or load it, or use --sandbox native"
@@ -144,7 +151,8 @@ class ImageStore:
 
 def platform_options(task: Task, settings: Settings) -> list[str]:
     """Published images are built for x86-64 alone, and an ARM machine emulates it only when it is asked to."""
-    emulated = task.image_has_repository and platform.machine() not in ("x86_64", "AMD64")
+    published = task.image and (task.eval_script or (task.harness and not task.harness.build_context))
+    emulated = published and platform.machine() not in ("x86_64", "AMD64")
     name = settings.platform or ("linux/amd64" if emulated and "arm64" not in (task.image or "") else None)
     return [f"--platform={name}"] if name else []
 

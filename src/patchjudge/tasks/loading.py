@@ -12,6 +12,8 @@ from patchjudge.records.task import Task
 from patchjudge.records.text import one_line
 from patchjudge.tasks.columns import ON_GITHUB, TEST_COLUMNS, task_of
 from patchjudge.tasks.files import Row, decode, read_bytes, read_documents, read_rows
+from patchjudge.tasks.sets import SETS
+from patchjudge.tasks.sets.common import DataSet
 
 log = logging.getLogger("patchjudge")
 _DATA_SET = re.compile(rf"{ON_GITHUB.pattern}(?:@.+)?")
@@ -22,15 +24,16 @@ _TASK_FILE = "task.yaml"
 _TEXTS = {"problem_statement": "problem_statement.md", "eval_script": "eval.sh"}
 _PATCHES = {"patch": "gold.patch", "test_patch": "test.patch"}
 ALIASES = {
-    "verified": "SWE-bench/SWE-bench_Verified",
-    "lite": "SWE-bench/SWE-bench_Lite",
-    "multilingual": "SWE-bench/SWE-bench_Multilingual",
-    "full": "SWE-bench/SWE-bench",
+    "verified": DataSet("SWE-bench/SWE-bench_Verified"),
+    "lite": DataSet("SWE-bench/SWE-bench_Lite"),
+    "multilingual": DataSet("SWE-bench/SWE-bench_Multilingual"),
+    "full": DataSet("SWE-bench/SWE-bench"),
+    **{alias: data_set for each in SETS for alias, data_set in each.ALIASES.items()},
 }
 
 
 def load_tasks(source: str | Path, *, split: str = "test") -> list[Task]:
-    """From a file, a folder, an alias or a Hugging Face data set."""
+    """From a file, a folder, an alias or a Hugging Face data set. A known set with no `test` split gives its own."""
     path, name = Path(source), str(source)
     alias = ALIASES.get(name.lower()) if isinstance(source, str) else None
     if path.is_dir() and not alias:
@@ -38,7 +41,10 @@ def load_tasks(source: str | Path, *, split: str = "test") -> list[Task]:
     if path.exists() and not path.is_dir():
         return _tasks_of(read_rows(path, by_id="problem_statement"), name, path.parent)
     if alias or (isinstance(source, str) and _DATA_SET.fullmatch(name) and path.suffix not in _DATA_SUFFIXES):
-        return _tasks_of(_read_folder(_download(alias or name, split), split, name), name, None)
+        data_set = alias or next((each for each in ALIASES.values() if each.name == name), DataSet(name))
+        splits = data_set.splits if split == "test" else (split,)
+        rows = (row for each in splits for row in _read_folder(_download(data_set.name, each), each, name))
+        return _tasks_of(rows, name, None)
     raise InputError(
         f"{name} does not exist. Tasks are a parquet, JSON or JSONL file, a task folder, "
         f"a Hugging Face data set as owner/name, or one of {', '.join(ALIASES)}."
@@ -46,8 +52,14 @@ def load_tasks(source: str | Path, *, split: str = "test") -> list[Task]:
 
 
 def complete(tasks: Iterable[Task]) -> list[Task]:
-    """Make every task testable, taking what classic rows lack from the current SWE-bench data sets."""
+    """Make every task testable, taking what classic rows lack from the current SWE-bench data sets.
+
+    A few rows that a published set left incomplete do not stop the rest. They end as broken tasks.
+    """
     tasks = list(tasks)
+    if tasks and all(task.why_untestable for task in tasks):
+        more = f" Nor can the other {len(tasks) - 1:,}." if len(tasks) > 1 else ""
+        raise InputError(f"{tasks[0].why_untestable}{more} To score without testing, add --no-tests.")
     lacking = {task.instance_id: task for task in tasks if not _is_complete(task)}
     if own := [task for task in lacking.values() if not _may_be_official(task)]:
         raise _untestable(own, "Give each a `test_command`, such as `python -m pytest tests`")
@@ -60,7 +72,7 @@ def _fill_from_official(lacking: dict[str, Task]) -> Iterator[Task]:
         if not lacking:
             return
         try:
-            current = load_tasks(ALIASES[alias], split=split)
+            current = load_tasks(ALIASES[alias].name, split=split)
         except InputError as error:
             advice = f"The rows lack {', '.join(TEST_COLUMNS)}, and {error} As TASKS, it has those columns"
             raise _untestable(list(lacking.values()), advice) from None
@@ -75,7 +87,8 @@ def _fill_from_official(lacking: dict[str, Task]) -> Iterator[Task]:
 
 
 def _is_complete(task: Task) -> bool:
-    return bool(task.test_command or (task.eval_script and task.log_parser and task.eval_type))
+    by_its_set = task.harness and (task.harness.missing or task.harness.script)
+    return bool(task.test_command or by_its_set or (task.eval_script and task.log_parser and task.eval_type))
 
 
 def _may_be_official(task: Task) -> bool:

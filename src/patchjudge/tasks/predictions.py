@@ -8,6 +8,7 @@ from patchjudge.records.attempt import Attempt, PatchState, Prediction
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import InputError
 from patchjudge.tasks.files import Row, as_id, as_patch, as_text, read_rows
+from patchjudge.tasks.sets import multi_swe_bench
 
 AGENT = "model_name_or_path"
 PATCH = "model_patch"
@@ -25,6 +26,8 @@ def read_predictions(path: str | Path, agent: str | None = None) -> Iterator[Pre
 
 def prediction_of(row: Row, agent: str) -> Prediction:
     columns = row.columns()
+    if "fix_patch" in columns and "base" not in columns and columns.keys() >= {"org", "repo", "number"}:
+        columns = {"instance_id": multi_swe_bench.instance_id(columns), PATCH: columns["fix_patch"]} | columns
     if "instance_id" not in columns and columns.keys() & {"resolved", "resolved_ids"}:
         raise row.error("this is a list of outcomes, with no patches. Give it to --outcomes")
     with row.reading("prediction"):

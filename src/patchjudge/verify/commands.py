@@ -75,6 +75,8 @@ class Command(Protocol):
     text: str
     """The shell lines that run the tests."""
     test_patch: bytes
+    prints_test_patch: str = ""
+    """A command that prints the patch to use in place of `test_patch`."""
     installs_tests: bool
     """Whether it applies the test patch itself."""
     system_setup: str
@@ -101,6 +103,10 @@ def command_for(task: Task, info: EnvironmentInfo, *, as_written: bool, setup: S
     """The task's test command. `setup` are the user's lines that prepared the tree, and may have built in it."""
     if task.eval_script:
         return OfficialCommand(task, task.eval_script, info.sandbox, as_written=as_written)
+    if task.harness:
+        from patchjudge.verify.published import published_command
+
+        return published_command(task, task.harness, setup, in_image=info.image is not None)
     if task.test_command:
         return OwnCommand(task, task.test_command, setup)
     raise TaskError(f"{task.instance_id} has no `test_command` or `eval_script`; add one, or use --no-tests")
@@ -119,7 +125,7 @@ class OfficialCommand(Command):
             raise TaskError(f"{task.instance_id}: its eval script would change the host; use another --sandbox")
         self._script = None if as_written and not on_host else script
         self.text = script.variables + script.command if script else text
-        self.test_patch = as_bytes(script.test_patch) if script else _test_patch(task)
+        self.test_patch = as_bytes(script.test_patch) if script else test_patch_of(task)
         self.installs_tests = self._script is None
         self.system_setup = self._script.system_setup if self._script and not on_host else ""
 
@@ -146,7 +152,7 @@ class OfficialCommand(Command):
         shell.write(path, as_bytes(opening + with_exit_code(text)))
         done = shell.run(f"exec bash {shlex.quote(path)}", timeout=timeout, env=env)
         results = official.grade(self._task, done.output)
-        return _log(done), results.replace(
+        return log_of(done), results.replace(
             timed_out=done.timed_out,
             resolved=results.resolved and not done.timed_out,
             steered=wrapper is not None and wrapper.plugin_was_used(),
@@ -162,7 +168,8 @@ class OwnCommand(Command):
 
     def __init__(self, task: Task, command: str, setup: Sequence[str]) -> None:
         self._folder, self._setup = task.folder, [in_folder(task.folder, line) for line in setup]
-        self.text, self.test_patch = command, _test_patch(task)
+        self.text, self.test_patch = command, test_patch_of(task)
+        self._line = command
         self._targets = (*task.fail_to_pass, *task.pass_to_pass)
 
     def run(
@@ -177,12 +184,12 @@ class OwnCommand(Command):
     ) -> tuple[bytes, Results]:
         build = rebuild.Build.run(shell, rebuild.compiled(changed), self._setup, timeout)
         wrapper = CommandWrapper(shell, only)
-        done = shell.run(in_folder(self._folder, wrapper.around(self.text)), timeout=timeout, env=env)
-        reports, all_from_plugin = wrapper.reports(self.text)
+        done = shell.run(in_folder(self._folder, wrapper.around(self._line)), timeout=timeout, env=env)
+        reports, all_from_plugin = wrapper.reports(self._line)
         results = read_junit(reports, self._targets, shell.workdir)
         if not results.statuses:
             results = results_from(wrapper.json_cases(self._folder), self._targets, shell.workdir)
-        return build.log + _log(done), results.replace(
+        return build.log + log_of(done), results.replace(
             exit_code=done.exit_code,
             timed_out=done.timed_out,
             steps=wrapper.steps(done.exit_code),
@@ -250,11 +257,11 @@ class CommandWrapper:
         return [file.partition(b"\n") for file in found.output.split(b"\0")[:-1]]
 
 
-def _test_patch(task: Task) -> bytes:
+def test_patch_of(task: Task) -> bytes:
     return task.test_patch.read() if task.test_patch else b""
 
 
-def _log(done: Completed) -> bytes:
+def log_of(done: Completed) -> bytes:
     """The command's output, with notes on what is missing from it."""
     log = done.output
     if done.omitted:

@@ -110,6 +110,8 @@ class Controls:
                 targets = self._find_targets()
                 if self._reference_unverified:
                     self._require_reference(targets)
+                if self._task.harness and self._reference is None and self._wants_network(self.empty()):
+                    raise NeedsNetwork(f"{self._name} cannot be tested with no network: {log_tail(self.empty())}")
                 expects_change = targets.fail_to_pass or has_hidden_tests(self._task)
                 if expects_change and targets.grade(self.empty()).outcome is Outcome.PASSED:
                     raise TaskError(f"{self._name}: its tests pass with no patch, so they cannot show a fix")
@@ -238,7 +240,7 @@ class Controls:
 
     def _wants_network(self, run: Verification) -> bool:
         cut_off = not self.runner.settings.test_network and self.runner.environment.info.sandbox != "none"
-        return cut_off and run.log is not None and bool(_NO_NETWORK.search(run.log.read()))
+        return cut_off and run.log is not None and lacks_network(run.log.read())
 
     def _control(
         self, name: str, patch: bytes, *, fill_caches: bool = False, tests: TestFiles = TestFiles.WATCHED
@@ -300,6 +302,11 @@ class Controls:
             return
         if run.results.exit_code in _CANNOT_RUN_EXIT_CODES or _MISSING_FRAMEWORK.search(run.log.read()):
             raise TestsCannotStart(f"{self._name}: the test runner is missing or was killed: {log_tail(run)}")
+
+
+def lacks_network(log: bytes) -> bool:
+    """Whether the log shows a look-up or a connection that failed for want of a network."""
+    return bool(_NO_NETWORK.search(log))
 
 
 def _why_it_fails(reference: Verification) -> str:

@@ -21,6 +21,7 @@ from patchjudge.records.errors import TaskError
 from patchjudge.records.shell import Shell
 from patchjudge.records.task import Task
 from patchjudge.verify.commands import Command
+from patchjudge.verify.published import hidden_tests
 from patchjudge.verify.reports import UnittestId, file_of, function_of
 from patchjudge.verify.targets import has_lists, may_change_tests
 
@@ -46,7 +47,7 @@ class GradedTests:
     def __init__(self, shell: Shell, task: Task, command: Command, *, watch: bool) -> None:
         """Reads them from a sandbox at the base commit, and leaves it as it was."""
         self._patch_may_change_tests = may_change_tests(task)
-        hidden = apply(shell, command.test_patch)
+        hidden = apply(shell, hidden_tests(shell, task, command))
         if not hidden.ok:
             raise TaskError(f"{task.instance_id}: its test patch does not apply: {hidden.problem}")
         write_files(shell, hidden.before)

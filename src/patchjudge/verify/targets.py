@@ -42,7 +42,10 @@ class Targets:
                 cases = [case for case in cases if control.statuses[case] == "failed"]
             if cases:
                 substitutes[test] = cases
-        return cls(task.fail_to_pass, task.pass_to_pass, control, substitutes=substitutes)
+        kept = task.pass_to_pass
+        if task.harness and task.harness.listed_may_be_absent and task.reference:
+            kept = tuple(test for test in kept if test in control.statuses or test in substitutes)
+        return cls(task.fail_to_pass, kept, control, substitutes=substitutes)
 
     @classmethod
     def from_reference(cls, empty: Results, reference: Results) -> "Targets":

@@ -55,6 +55,10 @@ def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> li
         found.insert(1, EnvironmentCandidate(day=days[0], override=override.replace(packages=("pytest>=8",))))
     if days[0] and not override.python and any(map(_ID_WITH_METHOD.fullmatch, task.fail_to_pass + task.pass_to_pass)):
         found.insert(1, EnvironmentCandidate(day=days[0], override=override.replace(python="3.11")))
+    if days[0] and task.harness and not override.python and (task.harness.python or task.harness.packages):
+        packages = override.packages or task.harness.packages
+        as_published = override.replace(python=task.harness.python, packages=packages)
+        found.insert(0, EnvironmentCandidate(day=days[0], override=as_published))
     return found
 
 

@@ -13,6 +13,7 @@ from patchjudge.sandbox import Sandbox
 from patchjudge.verify.checks.other_languages import OtherCommand
 from patchjudge.verify.checks.runner_kinds import PYTEST, recognise
 from patchjudge.verify.commands import Command, command_for
+from patchjudge.verify.published import without_script
 from patchjudge.verify.runner import TestRunner, forget_bytecode
 
 _TAKE_A_PATH = frozenset(("-c", "-p", "--rootdir", "--confcutdir", "--cov", "--ignore", "--deselect", "--settings"))
@@ -68,7 +69,7 @@ class TestSelector:
             before, _, after = task.eval_script.rpartition(self._line)
             task = task.replace(eval_script=before + self._line_for(files) + after)
         else:
-            task = task.replace(test_command=self.for_files(files))
+            task = task.replace(test_command=self.for_files(files), harness=without_script(task.harness))
         return command_for(task, self.runner.environment.info, as_written=False)
 
     def _line_for(self, files: Sequence[str] | None) -> str:
