@@ -10,6 +10,7 @@ from patchjudge import pipeline
 from patchjudge.records.attempt import Attempt, Prediction
 from patchjudge.records.errors import InputError
 from patchjudge.tasks import complete, load_tasks, read_predictions
+from patchjudge.tasks.writing import row_of
 from support.commands import write_rows
 from support.repos import BUGGY, FIX, FIXED, NEW_TESTS, OLD_TESTS, commit, git, patch
 from support.sandboxes import IMAGE, require, settings_for
@@ -159,7 +160,7 @@ def test_each_set_names_its_own_image_and_gives_the_issue_and_the_fix(rows, tmp_
         "r2e": "org/r2e",
     }
     for task in tasks.values():
-        assert task.problem_statement == "`add` subtracts."
+        assert task.problem_statement == "`add` subtracts." and load(tmp_path, row_of(task)) == [task]
         assert (
             "-    return a - b\n+    return a + b\n" in task.reference.text() and "tests/" not in task.reference.text()
         )

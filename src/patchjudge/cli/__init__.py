@@ -9,7 +9,7 @@ from typing import Annotated, cast
 
 import typer
 
-from patchjudge.cli.commands import demo, judge, maintenance, results, runs, strengthen, task_sets, validation
+from patchjudge.cli.commands import demo, harbor, judge, maintenance, results, runs, strengthen, task_sets, validation
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo_command,
@@ -23,6 +23,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "rescore": runs.rescore_command,
     "report": results.report_command,
     "export": results.export_command,
+    "harbor": harbor.harbor_command,
     "select": results.select_command,
     "history": results.history_command,
     "override": maintenance.override_command,

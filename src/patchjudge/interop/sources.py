@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from patchjudge.interop.readers import READERS, Reader
+from patchjudge.interop.readers import READERS, Reader, harbor_job
 from patchjudge.records.attempt import PIPE, Prediction
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
@@ -55,7 +55,9 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
     for given in paths:
         sources = list(_in_folder(given)) if given.is_dir() else [_of_file(given)]
         if not sources:
-            raise InputError(f"{given} holds no predictions, trajectories, SWE-bench logs or Inspect logs.")
+            raise InputError(
+                f"{given} holds no predictions, trajectories, SWE-bench logs, Harbor jobs or Inspect logs."
+            )
         found |= {_file_key(source.path): source for source in sources}
     places = {source: _named_after(source) for source in found.values()}
     names = _distinct_names(set(places.values()))
@@ -86,6 +88,10 @@ def _of_file(path: Path) -> Source:
 def _in_folder(folder: Path) -> Iterator[Source]:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        if harbor_job.RESULT in names and _identify(Path(parent, harbor_job.RESULT))[0] is harbor_job:
+            folders.clear()  # That reader reads its trials, whose other files are the agents' own.
+            yield Source(Path(parent, harbor_job.RESULT), folder, harbor_job)
+            continue
         for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
             if path.suffix in _SUFFIXES and path.is_file():
                 reader, first = _identify(path)

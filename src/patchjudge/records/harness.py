@@ -49,3 +49,10 @@ class Harness(Record):
     # In a native environment.
     python: str | None = None
     packages: tuple[str, ...] = ()
+
+
+def is_full_reward(rewards: object) -> bool:
+    """Of several rewards, that named `reward` counts, or else all do."""
+    if isinstance(rewards, dict):
+        return bool(rewards) and all(map(is_full_reward, [rewards[REWARD]] if REWARD in rewards else rewards.values()))
+    return isinstance(rewards, int | float) and rewards >= 1

@@ -1,11 +1,13 @@
 """Finding or fetching a task's repository, and caching its base commit with none of the later history."""
 
 import functools
+import io
 import os
 import posixpath
 import re
 import shutil
 import subprocess
+import tarfile
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -50,6 +52,14 @@ def base_repository(task: Task, settings: EnvironmentSettings) -> Path:
         sparse = source.ask("sparse-checkout", "list")
     entry = blobs.with_name(digest(blobs.name, rules, repr((config, sparse))))
     return cached(entry, lambda folder: _add_contents(task, settings, blobs, folder))
+
+
+def base_archive(task: Task, settings: EnvironmentSettings) -> bytes:
+    """A tar archive that holds the `base_repository` as `.git`."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        tar.add(base_repository(task, settings), ".git")
+    return archive.getvalue()
 
 
 def has_added_contents(base: Path) -> bool:

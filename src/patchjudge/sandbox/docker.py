@@ -2,11 +2,9 @@
 
 import contextlib
 import copy
-import io
 import re
 import secrets
 import shlex
-import tarfile
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +17,7 @@ from patchjudge.records.settings import SandboxSettings, Settings
 from patchjudge.records.shell import EnvironmentInfo, Shell
 from patchjudge.records.task import Task
 from patchjudge.sandbox.cleanup import process_label
-from patchjudge.sandbox.clones import base_repository
+from patchjudge.sandbox.clones import base_archive, base_repository
 from patchjudge.sandbox.engine import Engine
 from patchjudge.sandbox.images import ImageStore, platform_options
 from patchjudge.sandbox.limits import DiskUsage, LimitMonitor, over_memory, pause_for
@@ -29,6 +27,7 @@ from patchjudge.sandbox.shell import BashSandbox, export_script, passed_variable
 
 WORKDIR = "/testbed"
 SCRATCH = "/var/patchjudge"
+CHECK_OUT = "git reset --quiet && git reset --quiet --hard && git clean -fdq"
 ACTIVATION = re.compile(r"^(?:source \S+/activate|conda activate \S+)$", re.MULTILINE)
 # The image may belong to another user than root. Git reads this setting from no file of the repository's.
 _TRUST = r"""printf '[safe]\n\tdirectory = %s\n' "$workdir" >>/etc/gitconfig"""
@@ -141,14 +140,8 @@ class ContainerEnvironment(Environment):
         """Files that the image has there and Git ignores, such as build products, are kept."""
         if not shell.run("command -v git && command -v tar").ok:
             raise SandboxError(f"the image {image_of(self._task, self._settings)} needs git and tar; add them to it")
-        archive = io.BytesIO()
-        with tarfile.open(fileobj=archive, mode="w") as tar:
-            tar.add(base_repository(self._task, self._settings), ".git")
-        shell.write(f"{shell.scratch}/repository.tar", archive.getvalue())
-        done = shell.run(
-            f"rm -rf .git && tar --no-same-owner -xf {shell.scratch}/repository.tar"
-            " && git reset --quiet && git reset --quiet --hard && git clean -fdq"
-        )
+        shell.write(f"{shell.scratch}/repository.tar", base_archive(self._task, self._settings))
+        done = shell.run(f"rm -rf .git && tar --no-same-owner -xf {shell.scratch}/repository.tar && {CHECK_OUT}")
         if not done.ok:
             raise SandboxError(f"cannot put the repository into the container: {done.tail()}")
 

@@ -1,4 +1,4 @@
-"""Loads tasks from a file, a SWE-bench task folder, a data set's folder or Hugging Face."""
+"""Loads tasks from a file, SWE-bench's or Harbor's task folders, a data set's folder or Hugging Face."""
 
 import glob
 import logging
@@ -10,6 +10,7 @@ from typing import Any
 from patchjudge.records.errors import InputError
 from patchjudge.records.task import Task
 from patchjudge.records.text import one_line
+from patchjudge.tasks import harbor
 from patchjudge.tasks.columns import ON_GITHUB, TEST_COLUMNS, task_of
 from patchjudge.tasks.files import Row, decode, read_bytes, read_documents, read_rows
 from patchjudge.tasks.sets import SETS
@@ -103,7 +104,7 @@ def _untestable(tasks: Sequence[Task], advice: str) -> InputError:
 def _tasks_of(rows: Iterable[Row], name: str, folder: Path | None) -> list[Task]:
     found: dict[str, tuple[Task, str]] = {}
     for row in rows:
-        task = task_of(row, folder)
+        task = row.value if isinstance(row.value, Task) else task_of(row, folder)
         first, origin = found.setdefault(task.instance_id, (task, row.origin))
         if first is not task and first != task:
             raise row.error(f"{task.instance_id} is also the id of a different task, at {origin}")
@@ -127,6 +128,8 @@ def _read_folder(folder: Path, split: str, name: str) -> Iterator[Row]:
             splits = ", ".join(sorted({str(row.value["split"]) for row in rows}))
             raise InputError(f"{name} has no task in the split {split!r}. Choose one of {splits} with --split.")
         yield from chosen
+    elif in_harbors_form := harbor.task_folders(folder):
+        yield from (Row(harbor.read_task(each), str(each)) for each in in_harbors_form)
     else:
         for file in _split_files(folder, split, name):
             yield from read_rows(file, by_id="problem_statement")
@@ -172,7 +175,7 @@ def _split_files(folder: Path, split: str, name: str) -> list[Path]:
                     raise InputError(f"{name} has several subsets. Give the folder of one, such as {files[0].parent}.")
                 return files
     raise InputError(
-        f"{name} has no {_TASK_FILE}, and no parquet or JSON file of the split {split!r}. "
+        f"{name} has no {_TASK_FILE} or {harbor.CONFIG}, and no parquet or JSON file of the split {split!r}. "
         "Choose another split with --split, or give the tasks file itself."
     )
 

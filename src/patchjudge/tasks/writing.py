@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from patchjudge.records.base import Blob
+from patchjudge.records.harness import Harness
 from patchjudge.records.task import Task
 from patchjudge.tasks.columns import TEST_COLUMNS
+from patchjudge.tasks.sets import HARNESS_COLUMN
 
 
 def row_of(task: Task) -> dict[str, Any]:
@@ -24,6 +26,7 @@ def row_of(task: Task) -> dict[str, Any]:
         "extra_test_patch": _text(task.extra_test_patch),
         "FAIL_TO_PASS": list(task.fail_to_pass),
         "PASS_TO_PASS": list(task.pass_to_pass),
+        HARNESS_COLUMN: task.harness and _harness(task.harness),
         "audit": task.audit and task.audit.model_dump(mode="json"),
     }
     required = {"instance_id": task.instance_id, "problem_statement": task.problem_statement}
@@ -33,6 +36,10 @@ def row_of(task: Task) -> dict[str, Any]:
 def dump(rows: Iterable[dict[str, Any]]) -> bytes:
     """In ASCII, so that a patch's bytes survive whatever their encoding."""
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
+
+
+def _harness(harness: Harness) -> dict[str, Any]:
+    return {name: _text(value) if isinstance(value, Blob) else value for name, value in harness}
 
 
 def _text(patch: Blob | None) -> str | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from patchjudge.records.base import Blob
 from patchjudge.records.errors import SandboxError, TaskError
-from patchjudge.records.harness import RESULTS_FOLDER, REWARD, TESTS_FOLDER, TO_START, Harness
+from patchjudge.records.harness import RESULTS_FOLDER, REWARD, TESTS_FOLDER, TO_START, Harness, is_full_reward
 from patchjudge.records.shell import Shell
 from patchjudge.records.task import Task
 from patchjudge.records.verification import Results, Status
@@ -105,13 +105,6 @@ def unpack(shell: Shell, archive: Blob, folder: str) -> None:
     done = shell.run(f"rm -rf {folder} && mkdir {folder} && tar -x -o -f {shell.scratch}/files.tar -C {folder}")
     if not done.ok:
         raise SandboxError(f"cannot write {folder} in the sandbox: {done.tail()}")
-
-
-def is_full_reward(rewards: object) -> bool:
-    """Of several rewards, that named `reward` counts, or else all do."""
-    if isinstance(rewards, dict):
-        return bool(rewards) and all(map(is_full_reward, [rewards[REWARD]] if REWARD in rewards else rewards.values()))
-    return isinstance(rewards, int | float) and rewards >= 1
 
 
 def _reward(shell: Shell) -> dict[str, Status]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from patchjudge.interop.readers import harness_logs, inspect_log, mini_swe_agent, openhands, swe_agent
+from patchjudge.interop.readers import atif, harbor_job, harness_logs, inspect_log, mini_swe_agent, openhands, swe_agent
 from patchjudge.records.attempt import Prediction
 
 
@@ -19,6 +19,8 @@ class Reader(Protocol):
 
 
 READERS: tuple[Reader, ...] = (
+    atif,
+    harbor_job,
     harness_logs,
     inspect_log,
     mini_swe_agent,

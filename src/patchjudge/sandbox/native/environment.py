@@ -110,6 +110,11 @@ class NativeEnvironment(Environment):
             message = f"{task.instance_id}: using this machine's own tools, since the build failed: {failures[0]}"
             logging.getLogger("patchjudge").warning(inert(message))
 
+    @property
+    def python(self) -> PythonEnvironment | None:
+        """None where this machine's own tools are used."""
+        return self._prepared.python
+
     def alternatives(self) -> Iterator[Environment]:
         seen, latest = {self.info.digest}, self
         while latest._remaining:

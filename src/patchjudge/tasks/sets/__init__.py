@@ -32,10 +32,14 @@ class TaskSet(Protocol):
 
 SETS: tuple[TaskSet, ...] = (swe_smith, swe_bench_pro, r2e_gym, multi_swe_bench, swe_rebench, swe_bench_live, swe_gym)
 """SWE-Gym comes last, since only its repositories tell its rows from SWE-bench's."""
+HARNESS_COLUMN = "patchjudge_harness"
+"""In a row that was adapted already, and that PatchJudge wrote out again."""
 
 
 def adapt(columns: Columns) -> tuple[Columns, Harness | None]:
     """The row under SWE-bench's names, and its set's harness. A row's own way to test it wins over its set's."""
+    if written := columns.get(HARNESS_COLUMN):
+        return columns, Harness.model_validate(written)
     if (found := next((each for each in SETS if each.recognises(columns)), None)) is None:
         return columns, None
     columns = columns | found.standardise(columns)
