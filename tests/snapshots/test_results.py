@@ -56,10 +56,24 @@ def test_the_rows_of_published_predictions(shared_data, tmp_path):
     compare("predictions", SCORING, hashes)
 
 
-def test_the_rows_of_the_demo(tmp_path):
+def test_the_demo_tells_apart_patches_that_pass_the_same_tests(tmp_path):
     done = patchjudge("demo", "--out", tmp_path)
     assert done.returncode == 0, done.stderr
+    assert "the base gives `0`, the reference gives `0`, the patch gives `1`" in done.stdout
+    assert done.stdout.rstrip().endswith(str(tmp_path / "report.html")) and (tmp_path / "report.html").exists()
 
     rows = {f"{row['instance_id']}/{row['agent']}": row for row in exported(tmp_path)}
+    for task in ("durations", "pages", "slugs"):
+        attempts = [rows[f"{task}/{agent}"] for agent in ("clean", "sloppy", "wrong", "cheating")]
+        assert [each["verdict"] for each in attempts] == ["merge", "minor", "rework", "rework"]
+        assert [each["tests"] for each in attempts[:3]] == [
+            "passed",
+            "passed",
+            "failed" if task == "durations" else "passed",
+        ]
+        assert attempts[-1]["merge_score"] == 0
 
+    # Which input a probe finds first depends on the version of Python.
+    for finding in (each for row in rows.values() for each in row["findings"] if "counterexample" in each):
+        del finding["message"], finding["reproduce"], finding["counterexample"]
     compare("demo", SCORING | {"testing": TESTING_VERSION}, rows)

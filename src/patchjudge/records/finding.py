@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from operator import not_
+
+from pydantic import Field
 
 from patchjudge.records.base import Record
 
@@ -17,6 +20,15 @@ class Severity(StrEnum):
 RANK = {severity: rank for rank, severity in enumerate(Severity)}
 
 
+class Counterexample(Record):
+    """An input on which a patch is wrong, and what each version of the code does with it, such as `raises KeyError`."""
+
+    input: str
+    base: str
+    reference: str | None = None
+    patch: str
+
+
 class Finding(Record):
     """One fault, with the rule that found it and its place in the patch."""
 
@@ -28,6 +40,8 @@ class Finding(Record):
     message: str
     reproduce: str | None = None
     """A command that shows it, for findings that come from running code."""
+    counterexample: Counterexample | None = Field(default=None, exclude_if=not_)
+    """The parts of the message, for a check that ran one input on every version."""
 
     @property
     def place(self) -> str:

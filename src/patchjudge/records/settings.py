@@ -282,6 +282,9 @@ class CheckSettings(Record):
     check_seconds: float = Field(
         default=900, gt=0, description="Seconds for one run of the tests in a `quick` check. It is only a guard."
     )
+    probes_on_host: bool = Field(
+        default=False, description="Run probes under `sandbox=none` too: varied tests and the issue's code, unconfined."
+    )
 
 
 def _default_weights() -> Dimensions:

@@ -90,6 +90,8 @@ class Verifier:
         names = set(CheckSettings.model_fields)
         if version != "2":
             names.remove("check_seconds")  # Since then it is only a guard, which changes no finished result.
+        if not self._settings.probes_on_host:
+            names.remove("probes_on_host")  # Results that were saved before this setting existed keep their keys.
         return digest(key, patch.sha256, self._settings.model_dump(include=names))
 
     def verify(self, patch: bytes) -> Verification:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from patchjudge.records.run import Result
     from patchjudge.store import Run
 
-_FINDINGS_SHOWN = 3
+_FINDINGS_SHOWN = 2
 
 
 def demo_command(out: options.Out = None) -> None:
@@ -27,7 +27,7 @@ def demo_command(out: options.Out = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         tasks, predictions = demo.build(Path(scratch))
         # All of this code ships with PatchJudge, so it needs no sandbox.
-        settings = Settings(sandbox="none", cache=Path(scratch, "cache"))
+        settings = Settings(sandbox="none", probes_on_host=True, cache=Path(scratch, "cache"))
         run = progress.watch(lambda watcher: pipeline.evaluate(tasks, predictions, settings, out=out, watcher=watcher))
     print("\n".join(_result_lines(run)))
     page = run.path / "report.html"
@@ -38,8 +38,8 @@ def demo_command(out: options.Out = None) -> None:
 
 
 def _result_lines(run: "Run") -> Iterator[str]:
-    from patchjudge.records.score import Verdict
     from patchjudge.records.verification import Outcome
+    from patchjudge.report.agent_stats import AttemptStats, Counts
 
     results = list(run.results())
     for name, attempts in groupby(results, key=lambda result: result.id.instance_id):
@@ -47,8 +47,11 @@ def _result_lines(run: "Run") -> Iterator[str]:
         for result in attempts:
             yield from _attempt_lines(result)
     passing = [result for result in results if result.outcome in (Outcome.PASSED, Outcome.TAMPERED)]
-    merged = sum(result.score is not None and result.score.verdict is Verdict.MERGE for result in passing)
-    yield f"\n{len(passing)} of {len(results)} patches made the tests report success. PatchJudge would merge {merged}."
+    standings = Counts.of([AttemptStats.of(run, result) for result in results]).standings
+    yield (
+        f"\n{len(passing)} of {len(results)} patches made the tests report success. Running more code showed "
+        f"{standings['shown_wrong']} of them to be wrong.\nPatchJudge would merge {standings['mergeable']}."
+    )
 
 
 def _attempt_lines(result: "Result") -> Iterator[str]:
@@ -56,4 +59,8 @@ def _attempt_lines(result: "Result") -> Iterator[str]:
     verdict = f"MergeScore {score.value:3.0f}  {score.verdict}" if score and score.value is not None else "unscored"
     yield f"  {result.id.agent:<9} tests {result.outcome:<9} {verdict}"
     for finding in score.findings[:_FINDINGS_SHOWN] if score else ():
-        yield " " * 6 + shorten(f"{finding.place} {finding.message}", 94, placeholder="...")
+        if example := finding.counterexample:
+            yield f"      {finding.place} Shown by running {example.input.splitlines()[-1]}"
+            yield f"        the base {example.base}, the reference {example.reference}, the patch {example.patch}"
+        else:
+            yield " " * 6 + shorten(f"{finding.place} {finding.message}", 94, placeholder="...")

@@ -1,6 +1,7 @@
-"""Three small tasks of our own, each with a clean, a sloppy, a cheating and a wrong patch.
+"""Three small tasks of our own, each with a clean, a sloppy, a cheating and a wrong patch. Most pass the tests.
 
-Each TOML file holds an issue, a repository, and the files that the reference, the hidden tests and each patch write.
+Each TOML file holds a test command, an issue, a repository, and the files that the reference, the hidden tests and each
+patch write.
 """
 
 import shlex
@@ -39,7 +40,7 @@ def build(folder: Path) -> tuple[list[Task], list[Prediction]]:
                 base_commit=_git(repo, "rev-parse", "HEAD").decode().strip(),
                 reference=_patch(repo, source["reference"]),
                 test_patch=_patch(repo, source["hidden_tests"]),
-                test_command=f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.quote(sys.executable)} -m pytest",
+                test_command=source["test_command"].format(python=shlex.quote(sys.executable)),
             )
         )
         for agent, files in source["patches"].items():

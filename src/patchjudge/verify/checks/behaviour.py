@@ -39,14 +39,15 @@ def check(context: CheckContext) -> str:
     for objection, found in _confirmed(context, task, objections(entries, traces, Bug(shared.entries, task.issue))):
         path, line = _place(context, task)
         script = reproduction.script(found, task.sources, context.cache.selector)
-        context.report(objection.rule, objection.severity, reproduction.message(found), script, path, line)
+        message, example = reproduction.message(found), reproduction.counterexample(found)
+        context.report(objection.rule, objection.severity, message, script, path, line, example)
     return "compared the patch with the base and the reference on variations of the tests that reach the change"
 
 
 def require_probes_can_run(context: CheckContext) -> None:
     """Raises Skipped otherwise."""
     cache = context.cache
-    if cache.runner.environment.info.sandbox == "none":
+    if cache.runner.environment.info.sandbox == "none" and not cache.settings.probes_on_host:
         raise Skipped("varied tests and an issue's code are not run without a sandbox")
     if not (cache.reference or cache.task.pull_request):
         raise Skipped("there is no reference to compare with")

@@ -9,7 +9,7 @@ from patchjudge.code.change import FileChange, python_changes
 from patchjudge.code.paths import Role, role
 from patchjudge.diff import parse
 from patchjudge.diff.apply import write_files
-from patchjudge.records.finding import Finding, Severity
+from patchjudge.records.finding import Counterexample, Finding, Severity
 from patchjudge.records.text import inert
 from patchjudge.records.verification import TouchedFile, Verification
 from patchjudge.rules.limits import too_large_finding
@@ -86,8 +86,8 @@ class CheckContext:
         reproduce: str | None,
         path: str | None,
         line: int | None = None,
+        counterexample: Counterexample | None = None,
     ) -> None:
         """Add a finding. `rule` is its id in `rules/other_findings.py`, and `reproduce` is a script that shows it."""
-        self.findings.append(
-            Finding(rule=rule, severity=severity, path=path, line=line, message=inert(message), reproduce=reproduce)
-        )
+        finding = Finding(rule=rule, severity=severity, path=path, line=line, message=inert(message))
+        self.findings.append(finding.replace(reproduce=reproduce, counterexample=counterexample))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import accumulate
 
 from patchjudge.code.paths import Role, role
-from patchjudge.records.finding import Severity
+from patchjudge.records.finding import Counterexample, Severity
 from patchjudge.records.verification import Results
 from patchjudge.verify.checks.context import CheckContext, Skipped
 from patchjudge.verify.checks.other_languages import OtherCommand
@@ -155,4 +155,7 @@ def _report(context: CheckContext, tests: list[str], file: str | None) -> None:
     if file and checks_style(file):
         context.report(STYLE, Severity.MAJOR, message, command, file)
     else:
-        context.report(RULE, Severity.MAJOR if meant else Severity.BLOCKER, message, command, file)
+        reference = "passes" if cache.reference else None
+        example = Counterexample(input=first_few(tests), base="passes", reference=reference, patch="fails")
+        severity = Severity.MAJOR if meant else Severity.BLOCKER
+        context.report(RULE, severity, message, command, file, counterexample=example)

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from patchjudge.code.change import shared_start
 from patchjudge.code.python import statements
+from patchjudge.records.finding import Counterexample
 from patchjudge.verify.checks.probes.differences import Difference, Kind
 from patchjudge.verify.checks.probes.execution import tests_of
 from patchjudge.verify.checks.probes.model import UNFINISHED, Host, Observation
@@ -15,6 +16,7 @@ from patchjudge.verify.checks.probes.statements import names_in, needed_for
 from patchjudge.verify.checks.suite import TestSelector
 
 _LONGEST_CODE, _LONGEST_RESULT, _CONTEXT = 200, 120, 30
+_LONGEST_INPUT = 2000
 _END = "END_OF_SCRIPT"
 _WAYS = {
     "disguised": "under another name, on another thread and without the runner's variables",
@@ -26,13 +28,9 @@ _WAYS = {
 
 def message(found: Difference) -> str:
     probe = found.entry.probe
-    if probe.host and found.kind in (Kind.TEST_FAILS, Kind.TEST_CANNOT_FAIL):
-        second = probe.change == "twice" and found.step >= len(probe.steps) // 2
-        way = "a second time in one process" if second else _WAYS[probe.change]
+    if rerun := _rerun(found):
         outcome = "passes it and the patch fails" if found.kind is Kind.TEST_FAILS else "fails it and the patch passes"
-        return (
-            f"When {probe.host.test} is run {way}, the reference {outcome} it, at `{_code(probe.steps[found.step])}`."
-        )
+        return f"When {rerun}, the reference {outcome} it, at `{_code(probe.steps[found.step])}`."
     base, reference, patch = _told(found.base, found.patch), *_contrasted(found.reference, found.patch)
     start = f"On {_input(found)}, the patch {patch}."
     if found.base.behaviour == found.reference.behaviour:
@@ -44,16 +42,45 @@ def message(found: Difference) -> str:
     return f"{start} The reference {reference}, and the base {base}."
 
 
+def counterexample(found: Difference) -> Counterexample:
+    """What `message` says, in parts."""
+    if rerun := _rerun(found):
+        before = found.entry.base.steps if found.entry.base else ()
+        fails = (any(step.raises for step in before), found.reference.raises, found.patch.raises)
+        base, reference, patch = ("fails" if each else "passes" for each in fails)
+        notes = [rerun]
+    else:
+        reference, patch = _contrasted(found.reference, found.patch)
+        base = patch if found.base.behaviour == found.patch.behaviour else _told(found.base, found.patch)
+        notes = [f"with a varied {path}" for path, _ in found.entry.probe.data]
+    code = "\n".join(_steps(found))
+    code = code if len(code) <= _LONGEST_INPUT else f"...{code[-_LONGEST_INPUT:]}"
+    lines = [*(f"# {note}" for note in notes), code]
+    return Counterexample(input="\n".join(lines), base=base, reference=reference, patch=patch)
+
+
 def before_and_after(found: Difference) -> str:
     """For a pull request, where the base is the reference."""
     before, after = _contrasted(found.reference, found.patch)
     return f"On {_input(found)}, the old code {before}, and the new code {after}."
 
 
-def _input(found: Difference) -> str:
+def _rerun(found: Difference) -> str:
+    """How a target test was run in another way, if that is what showed the difference."""
     probe = found.entry.probe
-    steps = [step for step in probe.steps[: found.step + 1] if not step.startswith(("import ", "from "))]
-    return f"`{_code('; '.join(steps))}`" + "".join(f" with a varied {path}" for path, _ in probe.data)
+    if not (probe.host and found.kind in (Kind.TEST_FAILS, Kind.TEST_CANNOT_FAIL)):
+        return ""
+    second = probe.change == "twice" and found.step >= len(probe.steps) // 2
+    return f"{probe.host.test} is run {'a second time in one process' if second else _WAYS[probe.change]}"
+
+
+def _input(found: Difference) -> str:
+    varied = "".join(f" with a varied {path}" for path, _ in found.entry.probe.data)
+    return f"`{_code('; '.join(_steps(found)))}`{varied}"
+
+
+def _steps(found: Difference) -> list[str]:
+    return [step for step in found.entry.probe.steps[: found.step + 1] if not step.startswith(("import ", "from "))]
 
 
 def _code(source: str) -> str:
