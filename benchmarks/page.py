@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
@@ -22,13 +23,21 @@ def drawn(page: Page, selector: str) -> None:
     page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
 
 
+def click(selector: str) -> Callable[[Page], None]:
+    return lambda page: page.dispatch_event(selector, "click")
+
+
 def main() -> None:
     path = Path(sys.argv[1]).resolve()
     steps = {
         "empty page": (lambda page: page.goto("data:text/html,<p>"), "p"),
-        "open the report": (lambda page: page.goto(path.as_uri()), "#list tbody tr"),
-        "search": (lambda page: page.fill("[name=q]", "1"), "#list tbody tr"),
-        "show an attempt": (lambda page: page.dispatch_event("#list tbody a", "click"), "#attempt[open] .total"),
+        "open the report": (lambda page: page.goto(path.as_uri()), "nav [aria-current=page]"),
+        "show an agent": (click(".leaderboard th a"), ".losses"),
+        "compare two": (click("nav [data-screen=compare]"), "#differences"),
+        "show a task": (click(".list a"), ".groups"),
+        "list attempts": (click("nav [data-screen=attempts]"), "#attempts-screen .list"),
+        "search": (lambda page: page.fill("#search", "1"), "#attempts-screen .list"),
+        "show an attempt": (click(".list a"), ".headline"),
     }
     seconds = defaultdict(list)
     with sync_playwright() as playwright:
@@ -40,7 +49,7 @@ def main() -> None:
                 act(page)
                 drawn(page, selector)
                 seconds[name].append(time.perf_counter() - started)
-            rows = page.text_content("#count")
+            rows = page.text_content("#overview-screen .subtitle")
             page.close()
     print(f"{path.stat().st_size / 1e6:.1f} MB; {rows}")
     for name, times in seconds.items():

@@ -186,5 +186,5 @@ def test_an_attempt_that_got_the_answer_is_not_resolved_and_keeps_its_score(tmp_
     report.write_html([run], tmp_path / "page.html")
     with chromium() as browser, visit(browser, tmp_path / "page.html", "#task=calc-1&agent=cheat") as page:
         page.get_by_text("Step 1, future history").wait_for()
-        assert "got the answer" in page.inner_text("#list")
-        assert "Searches for the answer" in page.inner_text("body")
+        assert "got the answer" in page.inner_text("#attempt-screen")
+        assert "Searches for the answer" in page.text_content("#tables-screen")

@@ -120,8 +120,16 @@ def test_common_keeps_only_the_tasks_that_all_were_given(tmp_path):
 
 
 def test_many_agents_fit_80_columns_and_their_names_stay_text(screen):
-    names = [f"\x1b[2J[red]agent-{n}-{'x' * 50}" for n in range(30)]
+    names = [f"\x1b[2J[red]agent-{'x' * 50}-{n}" for n in range(30)]
     shown = screen([result(task, name, score=score() if task else OUTAGE) for name in names for task in range(2)])
     assert max(map(len, shown.splitlines())) <= 80
     assert "\x1b" not in shown
-    assert shown.count("[red]agent-") == shown.count("mergeable 1 of 2, 1 not scored") == 30
+    rows = [line for line in shown.splitlines() if "[red]agent-" in line]
+    assert len(rows) == len({row.split()[0] for row in rows}) == 30
+    assert all(row.endswith("  2  100.0% ± 0.0  50.0-100.0%   45.0-95.0") for row in rows)
+    assert "30 unscored (30 grader_failed)" in shown
+
+
+def test_a_name_that_would_read_like_another_if_cut_has_a_line_to_itself(screen):
+    names = [f"{'x' * 30}{n}{'x' * 30}" for n in range(5)]
+    assert set(names) <= set(screen([result(1, name) for name in names]).splitlines())

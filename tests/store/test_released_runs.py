@@ -129,14 +129,15 @@ def test_reports_and_other_exports_show_the_saved_scores(name):
 def test_the_page_shows_the_saved_scores(browser, name):
     printed("report", f"runs/{name}", "--html", "page.html")
     saved = [row["merge_score"] for row in exported(name)]
-    with visit(browser, Path("page.html").resolve()) as page:
-        shown = page.locator("#list tbody td:nth-child(4)").all_text_contents()
+    with visit(browser, Path("page.html").resolve(), "#view=attempts") as page:
+        page.wait_for_selector(".list")
+        shown = page.locator(".list tbody td:nth-child(4)").all_text_contents()
         assert sorted(shown) == sorted("\N{EN DASH}" if score is None else f"{score:.1f}" for score in saved)
 
         row = next(row for row in exported(name) if row["merge_score"] is not None)
         address = urlencode({"task": row["instance_id"], "agent": row["agent"], "attempt": row["attempt"]})
         page.evaluate("address => { location.hash = address }", address)
-        assert page.text_content("#attempt[open] .total") == f"{row['merge_score']:.1f}"
+        assert page.text_content("#attempt-screen .total") == f"{row['merge_score']:.1f}"
 
 
 def test_conversations_export_as_trajectories():

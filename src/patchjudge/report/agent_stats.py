@@ -10,9 +10,10 @@ from typing import NamedTuple
 from patchjudge.records.attempt import AttemptId, SearchState
 from patchjudge.records.errors import Owner
 from patchjudge.records.evidence import CAN_SEND_BACK, CUT_SHORT, details, in_total, only_nothing_broke, what_ran
+from patchjudge.records.finding import Severity
 from patchjudge.records.model import Usage
 from patchjudge.records.run import Result
-from patchjudge.records.score import Dimensions, Score, Verdict
+from patchjudge.records.score import Dimensions, EvidenceLevel, Score, Verdict
 from patchjudge.records.verification import PART_OF_TESTING, Check, Outcome
 from patchjudge.report.statistics import RATE, Estimate, Range, Values, estimate, pass_at_k
 from patchjudge.store import Run
@@ -24,6 +25,26 @@ Steps = tuple[tuple[str, str], ...]
 """The name and state of the tests and of each check."""
 _COMMONEST = 10
 _USUAL_K = (1, 2, 3, 4, 5, 8, 10, 16, 32, 64, 100)
+
+
+class Standing(NamedTuple):
+    """Where the tests and the verdict together leave an attempt."""
+
+    title: str
+    meaning: str
+
+
+STANDINGS = {
+    "mergeable": Standing("Mergeable", "It passed the tests, and needs no change."),
+    "clean_up": Standing("Clean-up", "It passed the tests, and needs small changes."),
+    "rework": Standing("Rework", "It passed the tests, and reading it sends it back, as for a cheat."),
+    "shown_wrong": Standing("Shown wrong", "It passed the tests, and running more code showed a fault."),
+    "unverified": Standing("Unverified", "Nothing sends it back, but its tests or checks have not run to the end."),
+    "failed": Standing("Did not pass", "It failed or forged the tests, ran out of time, or does not apply."),
+    "untested": Standing("Judged untested", "It has a verdict, and no test outcome."),
+    UNSCORED: Standing("Unscored", "It has no score, which says nothing against it."),
+}
+_PASSED_AND = {Verdict.MERGE: "mergeable", Verdict.MINOR: "clean_up", Verdict.REWORK: "rework"}
 
 
 class Rubric(NamedTuple):
@@ -44,8 +65,14 @@ class ScoreStats:
     value: float | None = None
     verdict: Verdict | None = None
     p_resolved: float | None = None
+    p_correct: float | None = None
+    evidence_level: EvidenceLevel | None = None
     dimensions: tuple[float | None, ...] = (None,) * len(DIMENSIONS)
     rules: tuple[str, ...] = ()
+    lost: tuple[tuple[str, float], ...] = ()
+    """Points, by cause."""
+    shown_wrong: bool = False
+    """A blocker comes with a script that shows it."""
     version: str | None = None
     """None when no rubric made it: it is unscored, or a person's."""
     overridden: bool = False
@@ -58,8 +85,12 @@ class ScoreStats:
             value=score.value,
             verdict=score.verdict,
             p_resolved=score.p_resolved,
+            p_correct=score.p_correct,
+            evidence_level=score.evidence_level,
             dimensions=tuple(getattr(score.dimensions, name, None) for name in DIMENSIONS),
             rules=tuple({sys.intern(finding.rule): None for finding in score.findings}),
+            lost=tuple((sys.intern(each.cause), each.points) for each in score.deductions),
+            shown_wrong=any(each.reproduce and each.severity is Severity.BLOCKER for each in score.findings),
             version=None if score.author else sys.intern(score.version),
             overridden=score.author is not None,
         )
@@ -126,13 +157,35 @@ class AttemptStats:
         return self.score.verdict is Verdict.UNVERIFIED
 
     @property
-    def cut_short(self) -> bool:
-        """Whether a check that could have made the verdict `rework` did not finish."""
-        return any(name in CAN_SEND_BACK and state in CUT_SHORT for name, state in self.steps)
+    def checked(self) -> bool:
+        """Whether a check that can show a patch to be wrong ran to its end."""
+        return any(name in CAN_SEND_BACK and state == "done" for name, state in self.steps)
 
     @property
     def untested(self) -> bool:
         return Outcome(self.tests).resolved is None
+
+    @property
+    def missing_evidence(self) -> str | None:
+        """What a verdict of `merge` would lack, as a clause."""
+        if self.untested:
+            return "no test ran"
+        if self.only_nothing_broke:
+            return "the tests show only that nothing broke"
+        cut_short = any(name in CAN_SEND_BACK and state in CUT_SHORT for name, state in self.steps)
+        return "a check was cut short" if cut_short else None
+
+    @property
+    def standing(self) -> str:
+        """A key of `STANDINGS`."""
+        verdict, passed = self.score.verdict, Outcome(self.tests).resolved
+        if passed is False or self.forfeited:
+            return "failed"
+        if verdict is None or verdict is Verdict.UNVERIFIED:
+            return str(verdict or UNSCORED)
+        if not passed:
+            return "untested"
+        return "shown_wrong" if verdict is Verdict.REWORK and self.score.shown_wrong else _PASSED_AND[verdict]
 
     def rated(self, *verdicts: Verdict) -> bool | None:
         """Whether its verdict is one of these. None when it is unscored or unverified."""
@@ -239,12 +292,13 @@ class AgentStats:
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """Attempts by state. Each of `patches`, `tests` and `verdicts` sums to `planned`."""
+    """Attempts by state. Each of `patches`, `tests`, `verdicts` and `standings` sums to `planned`."""
 
     planned: int
     patches: dict[str, int]
     tests: dict[str, int]
     verdicts: dict[str, int]
+    standings: dict[str, int]
     unscored: dict[str, int]
     """By reason."""
     failures: dict[str, dict[str, int]]
@@ -270,6 +324,7 @@ class Counts:
             patches=_tally((attempt.patch for attempt in attempts), ("captured", "empty", "missing", PENDING)),
             tests=_tally((attempt.tests for attempt in attempts), Outcome),
             verdicts=_tally((attempt.score.verdict or UNSCORED for attempt in attempts), (*Verdict, UNSCORED)),
+            standings=_tally((attempt.standing for attempt in attempts), STANDINGS),
             unscored=_tally(attempt.score.unscored_reason for attempt in attempts if attempt.score.unscored_reason),
             failures={
                 owner.value: {kind: count for (whose, kind), count in failures.most_common() if whose is owner}

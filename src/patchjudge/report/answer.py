@@ -10,6 +10,7 @@ from patchjudge.report.agent_stats import MERGE_SCORE, MERGEABLE, AgentStats, Me
 from patchjudge.report.comparison import Comparison, Pair, by_pair, compare
 from patchjudge.report.statistics import RATE
 from patchjudge.report.summary import FEW_AGENTS, Summary, missing_evidence_notes
+from patchjudge.report.trust import trust
 
 _MAX_AGENTS_NAMED = 3
 
@@ -37,6 +38,12 @@ class Report:
     def answer(self) -> list[str]:
         """Which agent would I merge, and how sure is that? A paragraph for each rubric."""
         return [" ".join(self._answer(ranked)) for ranked in self.summary.rankings.values()]
+
+    @property
+    def trust(self) -> list[str]:
+        """How far the verdicts can be trusted, for each rubric whose scores say."""
+        attempts = ([each for stats in ranked for each in stats.attempts] for ranked in self.summary.rankings.values())
+        return list(filter(None, map(trust, attempts)))
 
     def _answer(self, ranked: list[AgentStats]) -> Iterator[str]:
         leader = ranked[0]

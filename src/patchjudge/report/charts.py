@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import ClassVar, Literal, NamedTuple
 
 from patchjudge.report.formatting import shorten
@@ -11,9 +12,14 @@ from patchjudge.report.statistics import Range
 Colour = Literal["blue", "green", "amber", "red", "grey"]
 _Box = tuple[float, float, float, float]
 
-_CHARACTER = 6.6
+_CHARACTER = 7.0
 """The width of a label's average character, in the chart's units."""
 _LONGEST_LABEL = 24
+_MARGIN = 0.04
+_LINE_HEIGHT = 12
+_DISTANCES = (7, 15, 25, 37, 51, 67, 85)
+"""How far from its point a label may stand. From the second on, a line joins them."""
+_DIRECTIONS = tuple(math.radians(degrees) for degrees in (-45, -135, 45, 135, 0, 180, -90, 90, -20, -160, 20, 160))
 
 
 class Axis(NamedTuple):
@@ -23,6 +29,19 @@ class Axis(NamedTuple):
     low: float = 0.0
     high: float = 1.0
     format: str = "{:g}"
+
+    @classmethod
+    def around(cls, title: str, values: Sequence[float], format: str = "{:g}") -> "Axis":
+        """From the round number below the values to the one above them."""
+        low, high = min(values), max(values)
+        step = _step(high - low or 1)
+        return cls(title, math.floor(low / step) * step, (math.floor(high / step) + 1) * step, format)
+
+    @classmethod
+    def of_shares(cls, title: str, values: Sequence[float]) -> "Axis":
+        """The part of 0% to 100% that holds the values, with some room."""
+        axis = cls.around(title, [max(min(values) - _MARGIN, 0), max(values) + _MARGIN], "{:.0%}")
+        return axis._replace(high=min(axis.high, 1))
 
     @property
     def ticks(self) -> list[float]:
@@ -39,10 +58,32 @@ class Point(NamedTuple):
     x: float
     y: float
     label: str = ""
-    """Drawn beside it, if there is room."""
     tooltip: str = ""
     x_interval: Range | None = None
     y_interval: Range | None = None
+    spread: tuple[Range, Range] | None = None
+    """The bounds of x and of y, if it is known only to lie within them."""
+    agent: str = ""
+    """The agent whose view it links to."""
+
+    @property
+    def xs(self) -> list[float]:
+        """Every x at which something is drawn."""
+        return [self.x, *(self.x_interval or ()), *(self.spread[0] if self.spread else ())]
+
+    @property
+    def ys(self) -> list[float]:
+        return [self.y, *(self.y_interval or ()), *(self.spread[1] if self.spread else ())]
+
+
+class Label(NamedTuple):
+    """A point's label, in the chart's units."""
+
+    x: float
+    y: float
+    text: str
+    leader: _Box | None
+    """The ends of a line from the point, if the label stands away from it."""
 
 
 class Series(NamedTuple):
@@ -102,21 +143,32 @@ class Plot:
     def bars(self) -> Iterator[Bar]:
         return iter(())
 
-    def labels(self) -> Iterator[tuple[float, float, str]]:
-        """Each label at the first free place around its point. Points at one place share a label."""
+    def diagonal_ends(self) -> _Box | None:
+        """Where y = x enters and leaves the plot, if it is asked for and does."""
+        low, high = max(self.x.low, self.y.low), min(self.x.high, self.y.high)
+        if self.diagonal is None or low >= high:
+            return None
+        return self.x_position(low), self.y_position(low), self.x_position(high), self.y_position(high)
+
+    def mark(self, point: Point) -> _Box:
+        """The box around a point's dot, or around all of its spread."""
+        (left, right), (bottom, top) = point.spread or ((point.x, point.x), (point.y, point.y))
+        x, y = self.x_position, self.y_position
+        return x(left) - 4.5, y(top) - 4.5, x(right) + 4.5, y(bottom) + 4.5
+
+    def labels(self) -> Iterator[Label]:
+        """Each label at the nearest free place around its point. Points at one place share a label."""
         places: dict[tuple[float, float], list[str]] = {}
         for point in (point for series in self.series for point in series.points if point.label):
             places.setdefault((self.x_position(point.x), self.y_position(point.y)), []).append(point.label)
         taken: list[_Box] = [(x - 4, y - 4, x + 4, y + 4) for x, y in places]
         for (x, y), names in places.items():
             text = shorten(", ".join(names), _LONGEST_LABEL * min(len(names), 2))
-            width = len(text) * _CHARACTER
-            for dx, dy in ((6, -15), (-6 - width, -15), (6, 4), (-6 - width, 4), (7, -5), (-7 - width, -5)):
-                box = (x + dx, y + dy, x + dx + width, y + dy + 11)
+            for box, leader in _places_around(x, y, len(text) * _CHARACTER + 2):
                 inside = self.left <= box[0] and box[2] <= self.width and box[1] >= 0 and box[3] <= self.bottom
                 if inside and not any(_overlap(box, other) for other in taken):
                     taken.append(box)
-                    yield round(box[0], 1), round(box[3] - 1, 1), text
+                    yield Label(round(box[0] + 1, 1), round(box[3] - 2, 1), text, leader)
                     break
 
 
@@ -145,7 +197,7 @@ class Histogram(Plot):
         tallest = max(map(sum, zip(*(counts for *_, counts in stacks), strict=True)), default=0)
         step = _step(max(tallest, 5))
         y = Axis("Attempts", 0, max(math.ceil(tallest / step) * step, 5), "{:,.0f}")
-        return cls(title, x, y, caption=caption, height=300, stacks=stacks)
+        return cls(title, x, y, caption=caption, height=320, stacks=stacks)
 
     @property
     def legend(self) -> list[tuple[str, Colour]]:
@@ -168,6 +220,17 @@ def _step(length: float) -> float:
     """A round step that cuts `length` into three to six parts."""
     power = 10.0 ** math.floor(math.log10(length / 6))
     return next(power * factor for factor in (1, 2, 5, 10) if length / (power * factor) <= 6)
+
+
+def _places_around(x: float, y: float, width: float) -> Iterator[tuple[_Box, _Box | None]]:
+    """The boxes that a label could have, the nearest first, each with the line that would lead to it."""
+    for distance, angle in product(_DISTANCES, _DIRECTIONS):
+        across, down = math.cos(angle), math.sin(angle)
+        end_x, end_y = round(x + distance * across, 1), round(y + distance * down, 1)
+        left = end_x - width * (1 - round(1.4 * across)) / 2
+        top = end_y - _LINE_HEIGHT * (1 - round(1.4 * down)) / 2
+        leader = (x, y, end_x, end_y) if distance > _DISTANCES[0] else None
+        yield (left, top, left + width, top + _LINE_HEIGHT), leader
 
 
 def _overlap(first: _Box, second: _Box) -> bool:

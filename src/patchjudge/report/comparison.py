@@ -6,7 +6,7 @@ Both meet the same hard and easy tasks, so differences are paired by task, which
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 from statistics import fmean
 from typing import Literal
@@ -51,6 +51,11 @@ class Difference:
         low, high = self.interval or (0, 0)
         return (low > 0) - (high < 0)
 
+    def __neg__(self) -> "Difference":
+        observed = self.observed and self.observed._replace(mean=-self.observed.mean)
+        bounds, interval = _negated(self.bounds), self.interval and _negated(self.interval)
+        return Difference(self.common, observed, self.losses, self.wins, bounds, interval, self.p_value)
+
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
@@ -63,6 +68,11 @@ class Comparison:
     """First minus second. None when they share no task, or no rubric."""
     adjusted_p_value: float | None
     """Allowing for all the pairs that were compared on this measure."""
+
+    @property
+    def reversed(self) -> "Comparison":
+        """The same comparison, as the second agent sees it."""
+        return replace(self, first=self.second, second=self.first, difference=self.difference and -self.difference)
 
     @property
     def answer(self) -> Conclusion:
@@ -189,6 +199,10 @@ def _compare_on(measure: Measure, agents: Sequence[AgentStats], pairs: Sequence[
     adjusted = dict(zip(tested, holm(list(tested.values())), strict=True))
     for pair, each in found.items():
         yield Comparison(*pair, measure, each, adjusted.get(pair))
+
+
+def _negated(ends: Range) -> Range:
+    return -ends[1], -ends[0]
 
 
 def _comparable(first: AgentStats, second: AgentStats, measure: Measure) -> bool:

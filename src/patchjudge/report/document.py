@@ -30,6 +30,7 @@ def as_document(report: Report) -> dict[str, Any]:
         "runs": summary.runs,
         "confidence": CONFIDENCE,
         "answer": report.answer,
+        "trust": report.trust,
         "notes": summary.notes,
         "in_progress": [attempt.as_json() for attempt in summary.in_progress],
         "totals": asdict(Counts.of(summary.attempts)),

@@ -24,6 +24,13 @@ def shorten(name: str, room: int) -> str:
     return name if len(name) <= room else f"{name[: room // 2]}…{name[room // 2 - room + 1 :]}"
 
 
+def clip(text: str, limit: int, gap: str = "\n") -> str:
+    """Leave out the middle of a long text, and say so."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}{gap}[{len(text) - limit:,} characters left out]{gap}{text[-limit // 2 :]}"
+
+
 def percent(rate: float) -> str:
     """A percentage that is rounded to 0% or 100% only when it is exactly that."""
     shown = min(max(rate, 0.001), 0.999) if 1e-9 < rate < 1 - 1e-9 else abs(rate)

@@ -61,7 +61,7 @@ def _blocks(report: "Report") -> Iterator[str]:
     summary = report.summary
     yield from [
         "# PatchJudge report",
-        *map(escape, [heading(summary), *report.answer]),
+        *map(escape, [heading(summary), *report.answer, *report.trust]),
         "## Leaderboard",
         LEADERBOARD_CAPTION,
     ]

@@ -2,44 +2,29 @@
 
 import base64
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from patchjudge.features import RULES
 from patchjudge.records.errors import InputError
 from patchjudge.records.text import Table, inert
-from patchjudge.records.verification import Outcome
 from patchjudge.report import formatting
-from patchjudge.report.agent_stats import (
-    HEADLINES,
-    MERGEABLE,
-    P_RESOLVED,
-    RESOLVED,
-    AgentStats,
-    AttemptStats,
-    Counts,
-    Rubric,
-)
+from patchjudge.report.agent_stats import HEADLINES, STANDINGS, AgentStats, Counts, Rubric
 from patchjudge.report.answer import Report
-from patchjudge.report.charts import Axis, Colour, Histogram, Plot, Point, Series
+from patchjudge.report.charts import Histogram, Plot
+from patchjudge.report.explanations import CAUSES
 from patchjudge.report.formatting import DIFFERENCES_CAPTION, LEADERBOARD_CAPTION
+from patchjudge.report.page_charts import scatters, score_histogram
 from patchjudge.report.page_data import PageData
-from patchjudge.report.statistics import Estimate
 from patchjudge.report.summary import heading
-from patchjudge.report.tables import tables
+from patchjudge.report.tables import AFTER_TESTS_CAPTION, after_tests, tables
+from patchjudge.report.trust import trust
 
-_NAMED_POINTS = 6
-_FEWEST_FOR_BARS = 20
-_OUTCOMES: dict[bool | None, tuple[str, Colour]] = {
-    True: ("Passed the tests", "blue"),
-    False: ("Did not pass", "red"),
-    None: ("Not known", "grey"),
-}
 _TEMPLATES = Path(__file__).parent / "templates"
+_SCRIPTS = ("dom", "data", "address", "diff", "conversation", "attempt", "lists", "task", "agent", "compare", "main")
 
 
 class Leaderboard(NamedTuple):
@@ -48,84 +33,54 @@ class Leaderboard(NamedTuple):
     rubric: Rubric
     ranked: Sequence[AgentStats]
     counts: Counts
-    scatter: Plot | None
+    trust: str
+    scatters: Sequence[Plot]
     scores: Histogram
 
 
 def write_page(report: Report, path: Path) -> None:
-    """Write the report's page: leaderboards, charts, tables and every attempt."""
+    """Write the report's page: leaderboards, charts and tables, and a view of every agent, task and attempt."""
     summary = report.summary
     _render(
         "report.html",
         path,
-        scripts=("dom.js", "diff.js", "attempt.js", "table.js", "main.js"),
+        scripts=_SCRIPTS,
         title="Which agent would I merge?",
         heading=heading(summary),
         report=report,
-        leaderboards=[_leaderboard(rubric, ranked) for rubric, ranked in summary.rankings.items()],
+        leaderboards=[_leaderboard(rubric, ranked, summary.sparse) for rubric, ranked in summary.rankings.items()],
         measures=HEADLINES,
-        leaderboard_caption=LEADERBOARD_CAPTION,
+        standings=STANDINGS,
+        after_tests=after_tests,
+        leaderboard_caption=f"{AFTER_TESTS_CAPTION} {LEADERBOARD_CAPTION}",
         differences_caption=DIFFERENCES_CAPTION,
         tables=list(tables(summary)),
-        rule_reasons={name: rule.why for name, rule in RULES.items()},
+        meanings=CAUSES,
         data=PageData(report),
     )
 
 
 def write_charts_page(
-    path: Path, title: str, paragraphs: Sequence[str], charts: Sequence[Plot], tables: Sequence[Table]
+    path: Path,
+    title: str,
+    answers: Sequence[tuple[str, str]],
+    paragraphs: Sequence[str],
+    charts: Sequence[Plot],
+    tables: Sequence[Table],
 ) -> None:
-    """A page of charts and tables in the report's style."""
-    _render("charts_page.html", path, title=title, paragraphs=paragraphs, charts=charts, tables=tables)
+    """A page of charts and tables in the report's style. It opens on `answers`, each a question and its answer."""
+    _render("charts_page.html", path, title=title, answers=answers, paragraphs=paragraphs, charts=charts, tables=tables)
 
 
-def _leaderboard(rubric: Rubric, ranked: Sequence[AgentStats]) -> Leaderboard:
+def _leaderboard(rubric: Rubric, ranked: Sequence[AgentStats], sparse: set[AgentStats]) -> Leaderboard:
     attempts = [attempt for stats in ranked for attempt in stats.attempts]
-    return Leaderboard(rubric, ranked, Counts.of(attempts), _scatter(ranked), _score_histogram(attempts))
+    charts = list(scatters(ranked, sparse)), score_histogram(attempts)
+    return Leaderboard(rubric, ranked, Counts.of(attempts), trust(attempts), *charts)
 
 
-def _scatter(ranked: Sequence[AgentStats]) -> Plot | None:
-    if any(stats[MERGEABLE].unverified for stats in ranked) and not any(each[MERGEABLE].total for each in ranked):
-        return None  # Every point would lie at 0%, and unverified work would look like bad work.
-    tested = any(stats[RESOLVED].known for stats in ranked)
-    x_measure = RESOLVED if tested else P_RESOLVED
-    points = []
-    for rank, stats in enumerate(ranked, 1):
-        x, y = stats[x_measure], stats[MERGEABLE]
-        if x.known and y.known:
-            label = stats.name if len(ranked) <= _NAMED_POINTS else str(rank)
-            tooltip = (
-                f"{stats.name}: {formatting.figure(x)} {x_measure.title.lower()}, {formatting.figure(y)} mergeable"
-            )
-            # Error bars from a handful of tasks span the whole plot and hide the points; the leaderboard has them.
-            bars = (x.interval, y.interval) if len(stats.tasks) >= _FEWEST_FOR_BARS else (None, None)
-            points.append(Point(_lower_bound(x), _lower_bound(y), label, tooltip, *bars))
-    caption = "The drop from the diagonal is work that passes and still needs a maintainer's hand."
-    if any(stats[MERGEABLE].unverified for stats in ranked):
-        caption = "Points are lower bounds: the drop from the diagonal is work that is unverified or needs a hand."
-    return Plot(
-        "Passing against mergeable",
-        Axis(x_measure.title, format="{:.0%}"),
-        Axis(MERGEABLE.title, format="{:.0%}"),
-        [Series("", points, "green")],
-        caption if tested else "No test outcome is known, so passing is the judge's estimate.",
-        diagonal="as many mergeable as passing",
-    )
-
-
-def _lower_bound(estimate: Estimate) -> float:
-    return estimate.bounds[0] if estimate.bounds else estimate.total / estimate.known
-
-
-def _score_histogram(attempts: Sequence[AttemptStats]) -> Histogram:
-    values = defaultdict(list)
-    for attempt in attempts:
-        if attempt.score.value is not None:
-            passed = Outcome(attempt.tests).resolved if attempt.answer_search == "found" else attempt.resolved
-            values[passed].append(attempt.score.value)
-    caption = f"{sum(map(len, values.values())):,} of {len(attempts):,} scored. Failed tests cap a score below 50."
-    groups = {group: values[resolved] for resolved, group in _OUTCOMES.items()}
-    return Histogram.of("MergeScore by test outcome", Axis("MergeScore", 0, 100), groups, caption)
+def _address(**keys: str) -> str:
+    """A link to a view of the page, as `templates/address.js` reads it."""
+    return "#" + urlencode({name: inert(value) for name, value in keys.items()}, quote_via=quote)
 
 
 def _render(template: str, path: Path, scripts: Sequence[str] = (), **context: object) -> None:
@@ -138,8 +93,8 @@ def _render(template: str, path: Path, scripts: Sequence[str] = (), **context: o
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(formatting=formatting, inert=inert)
-    script = "".join((_TEMPLATES / name).read_text("utf-8") for name in ("theme.js", *scripts))
+    environment.globals.update(formatting=formatting, address=_address)
+    script = "".join((_TEMPLATES / f"{name}.js").read_text("utf-8") for name in ("theme", *scripts))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = environment.get_template(template).generate(context, script=script, script_hash=script_hash)
     try:

@@ -127,7 +127,7 @@ def missing_evidence_notes(attempts: Sequence[AttemptStats]) -> Iterator[str]:
         yield f"{len(unverified):,} of {plural(len(attempts), 'attempt')} {verb} unverified: {reasons}."
     # A model, a person and release 0.1.0 all give these verdicts whatever ran.
     accepted = [attempt for attempt in attempts if attempt.rated(Verdict.MERGE, Verdict.MINOR)]
-    if opinions := [attempt for attempt in accepted if _missing_evidence(attempt)]:
+    if opinions := [attempt for attempt in accepted if attempt.missing_evidence]:
         reasons = _describe_missing_evidence(opinions)
         yield f"The verdict merge or minor on {plural(len(opinions), 'patch')} is only an opinion: {reasons}."
 
@@ -239,16 +239,8 @@ def _notes(agents: Sequence[AgentStats]) -> Iterator[str]:
 
 
 def _describe_missing_evidence(attempts: Sequence[AttemptStats]) -> str:
-    counts = Counter(filter(None, map(_missing_evidence, attempts)))
+    counts = Counter(filter(None, (attempt.missing_evidence for attempt in attempts)))
     return ", and ".join(reason if len(counts) == 1 else f"for {count:,} {reason}" for reason, count in counts.items())
-
-
-def _missing_evidence(attempt: AttemptStats) -> str | None:
-    if attempt.untested:
-        return "no test ran"
-    if attempt.only_nothing_broke:
-        return "the tests show only that nothing broke"
-    return "a check was cut short" if attempt.cut_short else None
 
 
 def _test_notes(attempts: Sequence[AttemptStats]) -> Iterator[str]:

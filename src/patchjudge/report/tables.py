@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from patchjudge.records.text import Table
+from patchjudge.records.verification import Outcome
 from patchjudge.report import formatting
 from patchjudge.report.agent_stats import (
     COST,
@@ -11,6 +12,7 @@ from patchjudge.report.agent_stats import (
     P_RESOLVED,
     RESOLVED,
     SPENDING,
+    STANDINGS,
     AgentStats,
     Counts,
     Measure,
@@ -20,16 +22,23 @@ from patchjudge.report.answer_searches import search_tables
 from patchjudge.report.statistics import Estimate
 from patchjudge.report.summary import Summary
 
+AFTER_TESTS_CAPTION = (
+    "Of the patches that passed the tests, running more code showed some to be wrong, reading sends some back for "
+    "rework, some need a clean-up, and the rest are mergeable. Unverified patches are on neither side."
+)
+_AFTER_TESTS = ("shown_wrong", "rework", "clean_up", "mergeable", "unverified")
+
 
 def tables(summary: Summary) -> Iterator[Table]:
     """All that follows the leaderboard. A table with nothing known is left out."""
     agents = summary.agents
     if not agents:
         return
+    yield from _after_tests(agents)
     yield from _dimensions(agents)
     yield from _at_k(agents, RESOLVED, "pass@k", "is resolved")
     yield from _at_k(agents, MERGEABLE, "merge@k", "is mergeable")
-    yield from _means(agents, "Custom scorers", "", {m.name: m for each in agents for m in each.scorers}.values())
+    yield from scorer_tables(agents)
     yield from _means(agents, "Cost and time", _spent(agents), SPENDING)
     if any(not stats[RESOLVED].known for stats in agents):
         yield from _means(agents, "Without tests", "The judge's estimate of the resolve rate.", [P_RESOLVED])
@@ -48,6 +57,29 @@ def findings(summary: Summary) -> Iterator[Table]:
         if rows:
             caption = f"Among {formatting.plural(counts.scored, 'attempt')} scored by {rubric.judge}."
             yield Table("Commonest findings", caption, ["Rule", "Attempts", "Share"], rows)
+
+
+def scorer_tables(agents: Sequence[AgentStats]) -> Iterator[Table]:
+    return _means(agents, "Custom scorers", "", {m.name: m for each in agents for m in each.scorers}.values())
+
+
+def after_tests(stats: AgentStats) -> dict[str, int | None]:
+    """How many patches passed, and what became of them. `shown_wrong` is None if nothing ran that could show it."""
+    passed, standings = stats.counts.tests[Outcome.PASSED], stats.counts.standings
+    counts: dict[str, int | None] = {"passed": passed, **{name: standings[name] for name in _AFTER_TESTS}}
+    if passed and not standings["shown_wrong"] and not any(attempt.checked for attempt in stats.attempts):
+        counts["shown_wrong"] = None
+    return counts
+
+
+def _after_tests(agents: Sequence[AgentStats]) -> Iterator[Table]:
+    if any(stats.counts.tests[Outcome.PASSED] for stats in agents):
+        rows = [
+            [stats.name, *("-" if count is None else f"{count:,}" for count in after_tests(stats).values())]
+            for stats in agents
+        ]
+        header = ["Agent", "Passed", "Wrong", *(STANDINGS[name].title for name in _AFTER_TESTS[1:])]
+        yield Table("After the tests", f"{AFTER_TESTS_CAPTION} A dash means that no check ran.", header, rows)
 
 
 def _dimensions(agents: Sequence[AgentStats]) -> Iterator[Table]:

@@ -1,7 +1,13 @@
-"""Plain text that fits 80 columns: the short summary at the end of a command, and the full report."""
+"""Plain text that fits 80 columns: the short summary at the end of a command, and the full report.
 
+On a wider terminal, tables use the room for agents' names.
+"""
+
+import shutil
+import sys
 import textwrap
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from patchjudge.records.text import Table, one_line
@@ -20,17 +26,17 @@ from patchjudge.report.agent_stats import (
 )
 from patchjudge.report.formatting import DIFFERENCES_CAPTION, LEADERBOARD_CAPTION
 from patchjudge.report.in_progress import progress_table
-from patchjudge.report.statistics import Estimate
+from patchjudge.report.statistics import RATE, Estimate, Range
 from patchjudge.report.summary import FEW_AGENTS, Summary, heading, missing_evidence_notes
-from patchjudge.report.tables import findings, tables
+from patchjudge.report.tables import findings, scorer_tables, tables
 
 if TYPE_CHECKING:
     from patchjudge.report.answer import Report  # It loads numpy, which only a full report needs.
 
 _WIDTH = 80
 _LABEL_WIDTH = 15
-_COLUMN_WIDTH = 26
 _SHORTEST_NAME = 12
+_ROWS_CAPTION = "Of: attempts. ±: a standard error. A range: the bounds, where results are missing or unverified."
 
 
 def print_summary(summary: Summary) -> None:
@@ -55,7 +61,7 @@ def as_text(report: "Report") -> str:
     summary = report.summary
     few = len(summary.agents) <= FEW_AGENTS
     blocks = [
-        *map(wrap, [heading(summary), *report.answer]),
+        *map(wrap, [heading(summary), *report.answer, *report.trust]),
         _leaderboard(summary),
         *map(wrap, summary.notes),
         _differences(report) if few or report.baseline else _differences_by_rank(report),
@@ -67,12 +73,7 @@ def as_text(report: "Report") -> str:
 
 def table_lines(table: Table) -> Iterator[str]:
     yield from _title(table.title, table.caption)
-    rows = [[one_line(cell) for cell in row] for row in (table.header, *table.rows)]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    room = min(first, max(_WIDTH - sum(width + 2 for width in widths), _SHORTEST_NAME))
-    for name, *cells in rows:
-        figures = (cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
-        yield formatting.shorten(name, room).ljust(room) + "".join(figures)
+    yield from _aligned([table.header, *table.rows])
 
 
 def wrap(text: str, first: str = "", rest: int = 0) -> list[str]:
@@ -95,34 +96,39 @@ def _agent_lines(stats: AgentStats) -> Iterator[str]:
 
 def _brief_lines(summary: Summary) -> Iterator[str]:
     yield ""
-    yield _columns([measure.title for measure in HEADLINES])
-    for stats in summary.agents:
-        yield one_line(stats.name)
-        yield _columns([_brief_cell(stats[measure], measure) for measure in HEADLINES])
-        if gaps := "; ".join(_missing_results(stats)):
-            yield from wrap(gaps, "  ", 2)
-        yield from _scorer_lines(stats)
-    yield ""
-    yield "All agents (± is a standard error; a range is the bounds)"
+    yield from _aligned(_headline_rows(summary.agents, _with_error))
+    yield from wrap(_ROWS_CAPTION)
+    for table in scorer_tables(summary.agents):
+        yield from ["", *table_lines(table)]
+    yield from ["", "All agents"]
     yield from _state_lines(Counts.of(summary.attempts))
 
 
-def _brief_cell(estimate: Estimate, measure: Measure) -> str:
+def _headline_rows(agents: Sequence[AgentStats], cell: Callable[[Estimate, Measure], str]) -> list[list[str]]:
+    rows = [
+        [stats.name, f"{stats.counts.planned:,}", *(cell(stats[measure], measure) for measure in HEADLINES)]
+        for stats in agents
+    ]
+    return [["Agent", "Of", *(measure.title for measure in HEADLINES)], *rows]
+
+
+def _with_error(estimate: Estimate, measure: Measure) -> str:
     if not (estimate.known or estimate.unverified):
         return formatting.denominator(estimate, measure)
-    text = formatting.figure(estimate)
-    if estimate.complete and estimate.observed and (error := estimate.observed.standard_error) is not None:
-        text += f" ± {error * formatting.points(measure.scale):.1f}"
-    return f"{text} of {estimate.planned:,}"
+    if not estimate.complete or estimate.observed is None:
+        return _range(estimate.bounds, measure)
+    error = estimate.observed.standard_error
+    mean = _range((estimate.observed.mean, estimate.observed.mean), measure)
+    return mean if error is None else f"{mean} ±{error * formatting.points(measure.scale):4.1f}"
 
 
-def _missing_results(stats: AgentStats) -> Iterator[str]:
-    for measure in (RESOLVED, MERGEABLE):
-        each = stats[measure]
-        if (each.known or each.unverified) and not each.complete:
-            yield f"{measure.name} {formatting.denominator(each, measure)}"
-    if patches := formatting.states(stats.counts.patches | {"captured": 0}):
-        yield f"patches: {patches}"
+def _range(ends: Range | None, measure: Measure) -> str:
+    """Always to one decimal, so that a column lines up."""
+    if ends is None:
+        return "-"
+    numbers = [formatting.number(end, measure.scale) for end in ends]
+    shown = dict.fromkeys(f"{float(number.removesuffix('%')):.1f}" for number in numbers)
+    return "-".join(shown) + "%" * (measure.scale == RATE)
 
 
 def _scorer_lines(stats: AgentStats) -> Iterator[str]:
@@ -142,8 +148,18 @@ def _labelled(label: str, text: str) -> list[str]:
     return wrap(text, f"  {one_line(label) + ' ':<{_LABEL_WIDTH}}", _LABEL_WIDTH + 2)
 
 
-def _columns(cells: list[str]) -> str:
-    return ("  " + "".join(f"{cell + ' ':<{_COLUMN_WIDTH}}" for cell in cells)).rstrip()
+def _aligned(table: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A line for each row. A long name loses its middle, or has a line to itself if it would then read like another."""
+    rows = [[one_line(cell) for cell in row] for row in table]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    line = max(shutil.get_terminal_size().columns, _WIDTH) if sys.stdout.isatty() else _WIDTH
+    room = min(first, max(line - sum(width + 2 for width in widths), _SHORTEST_NAME))
+    alike = Counter(formatting.shorten(name, room) for name in {name for name, *_ in rows})
+    for name, *cells in rows:
+        if alike[short := formatting.shorten(name, room)] > 1:
+            yield formatting.shorten(name, line)
+            short = ""
+        yield short.ljust(room) + "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
 
 
 def _title(title: str, caption: str) -> list[str]:
@@ -151,21 +167,11 @@ def _title(title: str, caption: str) -> list[str]:
 
 
 def _leaderboard(summary: Summary) -> Iterator[str]:
-    yield from _title("Leaderboard", LEADERBOARD_CAPTION)
+    yield from _title("Leaderboard", f"{LEADERBOARD_CAPTION} {_ROWS_CAPTION}")
     for rubric, ranked in summary.rankings.items():
-        yield from ["", *wrap(f"Judge: {rubric}"), _columns([measure.title for measure in HEADLINES])]
-        for rank, stats in enumerate(ranked, 1):
-            estimates = {measure: stats[measure] for measure in HEADLINES}
-            yield f"{rank}. {one_line(stats.name)}"
-            yield _columns([_with_interval(each) for each in estimates.values()])
-            yield _columns([formatting.denominator(each, measure) for measure, each in estimates.items()])
-
-
-def _with_interval(estimate: Estimate) -> str:
-    if estimate.interval is None:
-        return formatting.figure(estimate)
-    low, high = (end * formatting.points(estimate.scale) for end in estimate.interval)
-    return f"{formatting.figure(estimate)} [{low:.0f}, {high:.0f}]"
+        yield from ["", *wrap(f"Judge: {rubric}"), *_aligned(_headline_rows(ranked, _with_error))]
+        intervals = _headline_rows(ranked, lambda estimate, measure: _range(estimate.interval, measure))
+        yield from ["", "95% intervals", *_aligned(intervals)]
 
 
 def _differences(report: "Report") -> Iterator[str]:

@@ -1,68 +1,83 @@
-// One attempt in full.
+// One attempt in full: its verdict and the reasons, then the evidence.
 
-const MAX_OTHER_ATTEMPTS = 200;
-let chunks = null;
+const MOST_PLACES = 8;
+const ABOUT_THE_TESTS = /^(tests-|not-applied$)/;
 
-async function loadDetails(row) {
-  chunks ??= byId("chunks").textContent.split(" ");
-  const chunk = chunks[INDEX.chunks[row.number]];
-  if (!chunk) return null;
-  const bytes = Uint8Array.from(atob(chunk), (character) => character.charCodeAt(0));
-  const { tasks, attempts } = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
-  return { ...attempts[row.number], task: tasks[attempts[row.number].task] };
+function deductionView({ cause, points }, score, linkTo) {
+  const findings = score.findings.map((finding, number) => ({ ...finding, number })).filter((finding) => finding.rule === cause);
+  const places = findings.slice(0, MOST_PLACES).map((finding) => h("a.more", { href: linkTo(`finding-${finding.number}`) }, placeOf(finding) || "the finding"));
+  return h(
+    "li",
+    h("b", points ? `−${points.toFixed(1)}` : "0"),
+    h(
+      "div", h("code", cause), " ", withCode(MEANINGS.get(cause) ?? findings[0]?.message ?? ""),
+      cause === "may-fail-tests" && score.doubts.length > 0 && h("ul.notes", score.doubts.map((doubt) => h("li", doubt))),
+      h(
+        "div.places", places, findings.length > MOST_PLACES && `and ${findings.length - MOST_PLACES} more`,
+        ABOUT_THE_TESTS.test(cause) && h("a.more", { href: linkTo("tests") }, "the test evidence"),
+      ),
+    ),
+  );
 }
 
-const definitionList = (pairs) =>
-  h("dl.facts", Object.entries(pairs).filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
-const failureText = (failure) => failure && `${withSpaces(failure.kind)} (owner: ${failure.owner}). ${failure.message}`;
-const gauge = (name, share, text, colour) =>
-  h("div.gauge", { title: RULE_REASONS.get(name) ?? false }, h("span", name), h("span.meter", h(`i.${colour}`, { style: `width:${100 * share}%` })), h("span", text));
-const seconds = (stages = {}) => Object.entries(stages).map(([name, value]) => `${withSpaces(name)} ${value.toFixed(1)} s`).join(", ");
-const section = (title, note, open, ...content) => h("details.card", { open: open && "" }, h("summary", title, h("small", note)), content);
-
-function usageText(usage) {
-  if (!usage) return null;
-  const tokens = (usage.input_tokens + usage.output_tokens).toLocaleString("en");
-  return `${usage.calls} calls, ${tokens} tokens, ${usage.cost == null ? "cost unknown" : `$${usage.cost.toFixed(3)}`}`;
-}
-
-function scoreCards(row, { score, scorers, ran }) {
+function verdictCard(row, { score }, linkTo) {
   const scored = score?.value != null;
-  const overview = h(
+  const unscored = `It has no score (${withSpaces(score?.unscored_reason ?? "pending")}), which says nothing against it.`;
+  const charged = new Set(score?.deductions.map((lost) => lost.cause));
+  const free = [...new Set(score?.findings.map((finding) => finding.rule))].filter((rule) => !charged.has(rule));
+  const causes = scored ? [...score.deductions, ...free.map((cause) => ({ cause, points: 0 }))] : [];
+  return h(
     "div.card",
-    h("div", h("span.total", scored ? score.value.toFixed(1) : "–"), h("small", "of 100"), pill(score?.verdict ?? "unscored")),
+    h(
+      "p.headline", h("span.total", scored ? score.value.toFixed(1) : "–"), h("small", "of 100"),
+      pill(score?.verdict ?? "unscored"), pill(row.tests, `tests: ${withSpaces(row.tests)}`), row.standing === "shown_wrong" && standingPill(row),
+    ),
+    h("p.why", scored ? withCode(score.why) : unscored),
+    score?.how_sure && h("p.subtitle", withCode(score.how_sure)),
+    causes.length > 0 && [h("h2", "Where the points went"), h("ul.deductions", causes.map((lost) => deductionView(lost, score, linkTo)))],
+  );
+}
+
+function factsCard(row, { score, scorers, ran }) {
+  const gauge = ([name, value]) => h("div.gauge", h("span", withSpaces(name)), meter(value / 10, "blue"), h("span", value.toFixed(1)));
+  return h(
+    "div.card",
+    score?.dimensions && [h("h2", "Dimensions, out of 10"), Object.entries(score.dimensions).map(gauge)],
     definitionList({
-      Tests: pill(row.tests),
       "What ran": ran,
-      Capped: score?.cap && `at ${score.cap.limit} by ${score.cap.cause}`,
-      Unscored: !scored && withSpaces(score?.unscored_reason ?? "pending"),
-      "Not counted": scored && row.score === null && "it is from an earlier rubric",
+      "Not counted": score?.value != null && row.score === null && "it is from an earlier rubric",
       Failure: failureText(score?.failure),
       Judge: score && `${score.judge}${score.author ? `, overridden by ${score.author}` : ""}`,
       Spread: score?.spread != null && `${score.spread} points between samples`,
-      "Chance to pass": score?.p_resolved != null && `${Math.round(100 * score.p_resolved)}%, judged without the outcome`,
-      Evidence: score?.evidence_used.map(withSpaces).join(", "),
+      "Chance to pass": ["not_run", "error"].includes(row.tests) && score?.p_resolved != null && `${Math.round(100 * score.p_resolved)}%, by reading`,
+      "It read": score?.evidence_used.map(withSpaces).join(", "),
       Scorers: scorers.map((each) => `${each.judge}: ${each.value ?? "unscored"}`).join(", "),
     }),
   );
-  if (!scored) return [overview];
-  const most = Math.max(10, ...score.deductions.map((lost) => lost.points));
-  const dimensions = Object.entries(score.dimensions ?? {}).map(([name, value]) => gauge(withSpaces(name), value / 10, value.toFixed(1), "green"));
-  const lost = score.deductions.map(({ cause, points }) => gauge(cause, points / most, `−${points.toFixed(1)}`, "red"));
-  return [
-    overview,
-    dimensions.length > 0 && h("div.card", h("h3", "Dimensions, out of 10"), dimensions),
-    h("div.card", h("h3", "Where the points went"), lost.length ? lost : h("p.caption", "No deduction is recorded.")),
-  ];
+}
+
+function proofView(finding, number, linkTo) {
+  if (!finding.reproduce) return null;
+  const example = finding.counterexample;
+  const result = (title, text, colour) => text && h(`div.${colour}`, h("small", title), h("p", withCode(text)));
+  return h(
+    `div.card.proof.${colourOf(finding.severity)}`, { "data-at": `proof-${number}` },
+    h("div.card-header", h("h2", finding.severity === "blocker" ? "Shown wrong by running it " : "Shown by running it ", h("code", finding.rule)), finding.path && h("a.more", { href: linkTo(`finding-${number}`) }, placeOf(finding))),
+    example
+      ? [h("small", "The input"), h("pre", example.input), h("div.results", result("The base", example.base, "grey"), result("The reference", example.reference, "green"), result("This patch", example.patch, "red"))]
+      : h("p", withCode(finding.message)),
+    h("div.card-header", h("small", "To see it, run this where the task's tests run, with the patch and the hidden tests applied."), h("div.controls", copyButton("Copy the script", finding.reproduce))),
+    h("pre", { tabindex: 0 }, finding.reproduce),
+  );
 }
 
 function testsView(row, tests) {
-  if (!tests) return section("Test evidence", "no test ran", false);
+  if (!tests) return section("Test evidence", "no test ran", false, { "data-at": "tests" });
   const tally = (each) => each && `${each.passed} of ${each.passed + each.failed.length} pass`;
   const failed = [tests.fail_to_pass, tests.pass_to_pass].flatMap((each) => each?.failed ?? []);
-  const checks = tests.checks.map((check) => h("div", pill(check.state), ` ${check.name}${check.detail && `: ${check.detail}`}`));
+  const checks = tests.checks.map((check) => h("div", pill(check.state), ` ${check.name}`, check.detail && withCode(`: ${check.detail}`)));
   return section(
-    "Test evidence", withSpaces(row.tests), !tests.published,
+    "Test evidence", withSpaces(row.tests), !tests.published, { "data-at": "tests" },
     definitionList({
       Source: tests.published && "A supplied outcome. No test ran here.",
       "Should now pass": tally(tests.fail_to_pass),
@@ -74,28 +89,9 @@ function testsView(row, tests) {
       Time: seconds(tests.seconds),
       Checks: checks.length > 0 && checks,
     }),
-    failed.length > 0 && [h("h4", "Not passing"), h("pre", failed.join("\n"))],
-    tests.log && [h("h4", "Log"), h("pre", { tabindex: 0 }, tests.log)],
+    failed.length > 0 && [h("h3", "Not passing"), h("pre", failed.join("\n"))],
+    tests.log && [h("h3", "Log"), h("pre", { tabindex: 0 }, tests.log)],
   );
-}
-
-function conversationView({ attempt, conversation }) {
-  const message = ({ role, content, calls }) =>
-    h(`div.message.${role}`, h("b", role), content && h("pre", content), calls.map(([name, given]) => h("pre", `${name} ${given}`)));
-  return section(
-    "Conversation", conversation.length ? `${conversation.length} messages` : "none saved", Boolean(attempt?.failure),
-    attempt && definitionList({ Program: attempt.agent_version, Ended: withSpaces(attempt.exit_reason), Notes: attempt.notes.join(" "), Failure: failureText(attempt.failure), Usage: usageText(attempt.usage), Time: seconds(attempt.seconds) }),
-    conversation.map(message),
-  );
-}
-
-function searchesView(row, attempt) {
-  const searches = attempt?.answer_searches ?? [];
-  const entry = ({ kind, step, command, found }) =>
-    h("div", pill(found ? "found" : "searched"), ` Step ${step}, ${withSpaces(kind)}`, h("pre", command));
-  const got = searches.some((search) => search.found);
-  const effect = got ? "The attempt does not count as resolved. Its patch is scored like any other." : "There is no sign that it found the fix.";
-  return searches.length > 0 && section("Search for the answer", row.search, true, h("p.caption", effect), searches.map(entry));
 }
 
 function historyView(history) {
@@ -110,27 +106,47 @@ function historyView(history) {
   return section("Score history", note, history.length > 1, h("div.scroll", h("table.history", head, h("tbody", history.map(entry)))));
 }
 
-function otherAttemptsView(row) {
-  const sameTask = ROWS.filter((other) => other.task === row.task).sort((a, b) => (b.score ?? -1) - (a.score ?? -1));
-  const link = (other) =>
-    h("a", { href: linkTo(attemptKeys(other)), "aria-current": String(other === row) }, nameOf(other), " ", pill(other.verdict, other.score?.toFixed(1) ?? "unscored"));
-  return sameTask.length > 1 && section("Attempts at this task", sameTask.length, true, h("div.other-attempts", sameTask.slice(0, MAX_OTHER_ATTEMPTS).map(link)));
+const issueView = (task) => section("Issue", "", true, h("pre.issue", { tabindex: 0 }, task.issue));
+
+// Opened from the list of attempts, it steps through that list and returns to it. Otherwise, the same for its task.
+function attemptHeader(view, row) {
+  const around = without(view, ...ATTEMPT_KEYS, "at");
+  const inList = listOf(view) === "attempts";
+  const rows = inList ? listedAttempts(view) : bestFirst(ROWS_OF_TASK.get(row.task));
+  const position = rows.indexOf(row);
+  const step = (to) => position >= 0 && rows[to] && link({ ...around, page: inList ? pageOf(to) : view.page, ...attemptKeys(rows[to]) });
+  const others = ROWS_OF_TASK.get(row.task).length - 1;
+  return viewHeader({
+    up: inList ? ["Attempts", link(around)] : ["Task", link({ ...around, task: row.task })],
+    title: row.task,
+    subtitle: [
+      "By ", h("a.more", { href: link({ agent: row.agent }) }, nameOf(row)),
+      others > 0 && [" · ", h("a.more", { href: link({ task: row.task, left: nameOf(row) }), id: "others" }, `beside the ${plural(others, "other attempt")} at this task`)],
+    ],
+    steps: [step(position - 1), step(position + 1)],
+  });
 }
 
-function attemptView(row, details) {
-  if (!details) return h("div.stack", h("p", "This page has no room for this attempt's details. Make one for fewer agents, with --agent."));
-  const { task, patch, score, attempt } = details;
-  const absent = attempt ? "The patch is missing: it could not be captured." : "This attempt has not been made yet.";
-  return h(
-    "div.stack",
-    h("div.cards.summary", scoreCards(row, details)),
-    searchesView(row, attempt),
-    score?.explanation && section(score.author ? "Reason for the override" : "The judge's reasoning", "", true, h("pre", score.explanation)),
-    section("Issue", "", true, h("pre.issue", { tabindex: 0 }, task.issue)),
-    h("div.cards.patches", patchView("Patch", patch, score?.findings ?? [], absent), task.reference && patchView("Reference", task.reference, [])),
+async function attemptScreen(view) {
+  const row = attemptOf(view);
+  const details = await loadDetails(row);
+  if (!details) return [attemptHeader(view, row), h("p.card", NO_ROOM)];
+  const { task, score, attempt } = details;
+  const linkTo = (at) => link({ ...view, at });
+  return [
+    attemptHeader(view, row),
+    h("div.split", verdictCard(row, details, linkTo), factsCard(row, details)),
+    score?.findings.map((finding, number) => proofView(finding, number, linkTo)),
+    searchesView(row, attempt, linkTo),
+    score?.explanation && !score.doubts.length && section(score.author ? "Reason for the override" : "The judge's reasoning", "", true, h("pre", score.explanation)),
+    h(
+      "div.cards.patches",
+      attemptPatchView(row, details, { heading: h("h2", "Patch"), linkTo }),
+      task.reference && patchView({ heading: h("h2", "Reference"), name: `${row.task}.reference`, patch: task.reference }),
+    ),
+    issueView(task),
     testsView(row, details.tests),
-    conversationView(details),
+    conversationView(details, linkTo),
     historyView(details.history),
-    otherAttemptsView(row),
-  );
+  ];
 }

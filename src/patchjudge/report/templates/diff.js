@@ -24,49 +24,64 @@ function highlight(text, pattern) {
   return [...parts, text.slice(end)];
 }
 
-function findingView(finding, place = "") {
-  const message = finding.message.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+const placeOf = (finding) => [finding.path, finding.line].filter(Boolean).join(":");
+
+// `finding.number` is its place among the findings of its score, and `linkTo` links to a part of its attempt.
+function findingView(finding, linkTo, place = "") {
   return h(
-    `div.finding.${colourOf(finding.severity)}`,
-    pill(finding.severity), h("b", finding.rule), place && `${place}: `, message,
-    RULE_REASONS.has(finding.rule) && h("small", RULE_REASONS.get(finding.rule)),
-    finding.reproduce && h("pre", finding.reproduce),
+    `div.finding.${colourOf(finding.severity)}`, { "data-at": `finding-${finding.number}` },
+    pill(finding.severity), h("b", finding.rule), place && `${place}: `, withCode(finding.message),
+    MEANINGS.has(finding.rule) && h("small", withCode(MEANINGS.get(finding.rule))),
+    finding.reproduce && h("a.more", { href: linkTo(`proof-${finding.number}`) }, "See the script"),
   );
 }
 
-const placeOf = (finding) => [finding.path, finding.line].filter(Boolean).join(":");
-
-// Removes from `unplaced` the findings that it shows.
-function fileView(file, unplaced, position) {
+function fileView(file, findings, linkTo, position) {
   const pattern = SYNTAX.find(([names]) => names.test(file.path))?.[1];
-  const own = [...unplaced].filter((finding) => finding.path === file.path);
+  const unplaced = groupBy(findings, (finding) => finding.line);
   const code = h("div.code");
   for (let [before, after, section, lines] of file.hunks) {
     code.append(h("div.hunk", `@@ ${section}`));
     for (const line of lines) {
       const kind = line[0];
-      const numbers = [kind === "+" ? "" : before++, kind === "-" ? "" : after++, kind].map((each) => h("i", each));
-      code.append(h(`div.line.${LINE_KINDS[kind]}`, numbers, h("span", highlight(line.slice(1), pattern))));
-      const here = own.filter((finding) => kind !== "-" && finding.line === after - 1 && unplaced.delete(finding));
-      code.append(...here.map((finding) => findingView(finding)));
+      const number = kind === "-" ? "" : after++;
+      const gutter = [kind === "+" ? "" : before++, number, kind].map((each) => h("i", each));
+      code.append(h(`div.line.${LINE_KINDS[kind]}`, gutter, h("span", highlight(line.slice(1), pattern))));
+      for (const finding of unplaced.get(number) ?? []) code.append(findingView(finding, linkTo));
+      unplaced.delete(number);
     }
   }
-  if (file.omitted) code.append(h("div.hunk", `${file.omitted.toLocaleString("en")} more lines are left out`));
-  const elsewhere = own.filter((finding) => unplaced.delete(finding));
+  if (file.omitted) code.append(h("div.hunk", `${count(file.omitted)} more lines are left out`));
   return h(
-    "details.file", { open: position < OPEN_FILES && "" },
+    "details.file", { open: (position < OPEN_FILES || findings.length > 0) && "" },
     h("summary", file.path, h("small", [`+${file.added} −${file.removed}`, ...file.notes].join(", "))),
-    elsewhere.map((finding) => findingView(finding, finding.line ? `line ${finding.line}` : "")),
+    [...unplaced.values()].flat().map((finding) => findingView(finding, linkTo, finding.line ? `line ${finding.line}` : "")),
     code,
   );
 }
 
-function patchView(title, patch, findings, absent) {
-  const unplaced = new Set(findings);
-  const files = (patch?.files ?? []).map((file, position) => fileView(file, unplaced, position));
+// The clipboard holds only text, so a patch that is not UTF-8 can only be saved.
+function takeOutButtons(patch, name) {
+  if (patch.bytes == null) return h("small", "It is too large to save from here: use ", h("code", "patchjudge export"));
+  const bytes = bytesOf(patch.bytes);
+  const text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes);
+  const encoded = new TextEncoder().encode(text);
+  const isText = encoded.length === bytes.length && encoded.every((byte, index) => byte === bytes[index]);
+  return [isText && copyButton("Copy", text), downloadButton("Download", `${name}.patch`, bytes)];
+}
+
+function patchView({ heading, name, patch, findings = [], linkTo, absent, summary }) {
+  const byPath = groupBy(findings.map((finding, number) => ({ ...finding, number })), (finding) => finding.path);
+  const files = (patch?.files ?? []).map((file, position) => {
+    const own = byPath.get(file.path) ?? [];
+    byPath.delete(file.path);
+    return fileView(file, own, linkTo, position);
+  });
   return h(
-    "div.card", h("h3", title),
-    [...unplaced].map((finding) => findingView(finding, placeOf(finding))),
+    "div.card.patch",
+    h("div.card-header", heading, patch && patch.bytes !== "" && h("div.controls", takeOutButtons(patch, name))),
+    summary,
+    [...byPath.values()].flat().map((finding) => findingView(finding, linkTo, placeOf(finding))),
     !patch && h("p.caption", absent),
     patch?.state === "empty" && h("p.caption", "The patch is empty: nothing changed."),
     patch?.state === "not_a_patch" && [h("p.caption", `Not a patch: ${patch.problem}`), h("pre", patch.text)],
@@ -74,3 +89,9 @@ function patchView(title, patch, findings, absent) {
     patch?.omitted > 0 && h("p.caption", `${patch.omitted} more files are left out.`),
   );
 }
+
+const attemptPatchView = (row, { attempt, patch, score }, parts) => patchView({
+  name: `${row.task}.${nameOf(row)}`, patch, findings: score?.findings,
+  absent: attempt ? "The patch is missing: it could not be captured." : "This attempt has not been made yet.",
+  ...parts,
+});

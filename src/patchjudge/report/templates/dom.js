@@ -1,25 +1,6 @@
-// The data, and the only way that it enters the document: as text nodes.
+// Building the document. Data enters it in one way only: as text nodes.
 
 const byId = (id) => document.getElementById(id);
-const INDEX = JSON.parse(byId("index").textContent);
-const RULE_REASONS = new Map(Object.entries(JSON.parse(byId("rule-reasons").textContent)));
-const ROWS = INDEX.rows.map(([task, agent, attempt, run, patch, tests, score, verdict, rules, search], number) => ({
-  number, attempt, run, patch, tests, score, verdict,
-  search: { searched: "searched for the answer", found: "got the answer" }[search],
-  task: INDEX.tasks[task],
-  agent: INDEX.agents[agent],
-  rules: rules.map((rule) => INDEX.rules[rule]),
-}));
-
-const COLOURS = {
-  green: ["merge", "ahead", "probably ahead", "done"],
-  blue: ["passed"],
-  violet: ["unverified"],
-  amber: ["minor", "timeout", "out_of_time", "searched"],
-  red: ["rework", "failed", "tampered", "not_applied", "behind", "probably behind", "blocker", "major", "found"],
-};
-const colourOf = (state) => Object.keys(COLOURS).find((colour) => COLOURS[colour].includes(state)) ?? "grey";
-const withSpaces = (name) => name.replaceAll("_", " ");
 
 // Control characters are spelled out, so that none can hide or reorder what a reader sees.
 const CONTROL_CHARACTERS = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
@@ -31,7 +12,7 @@ function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
   if (classes.length) element.className = classes.join(" ");
-  for (const child of children.flat(3)) {
+  for (const child of children.flat(Infinity)) {
     if (child == null || child === false) continue;
     if (child instanceof Node) element.append(child);
     else if (typeof child !== "object") element.append(printable(child));
@@ -43,22 +24,56 @@ function h(selector, ...children) {
   return element;
 }
 
-const nameOf = (row) => (row.attempt > 1 ? `${row.agent} #${row.attempt}` : row.agent);
+const COLOURS = {
+  green: ["merge", "mergeable", "ahead", "probably ahead", "done"],
+  blue: ["passed"],
+  violet: ["unverified"],
+  amber: ["minor", "clean_up", "timeout", "out_of_time", "searched"],
+  red: ["rework", "shown_wrong", "failed", "tampered", "not_applied", "behind", "probably behind", "blocker", "major", "found"],
+};
+const colourOf = (state) => Object.keys(COLOURS).find((colour) => COLOURS[colour].includes(state)) ?? "grey";
+const withSpaces = (name) => name.replaceAll("_", " ");
+const count = (number) => number.toLocaleString("en");
+const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : noun.endsWith("ch") ? "es" : "s"}`;
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
 const pill = (state, text = withSpaces(state)) => h(`span.pill.${colourOf(state)}`, text);
 const option = (value, text = value) => h("option", { value }, text);
+const button = (text, click, attributes = {}) => h("button", { type: "button", click, ...attributes }, text);
+const meter = (share, colour) => h("span.meter", h(`i.${colour}`, { style: `width:${100 * share}%` }));
+const card = (title, ...content) => h("div.card", h("h2", title), content);
+const section = (title, note, open, ...content) => h("details.card", { open: open && "" }, h("summary", title, h("small", note)), content);
+const definitionList = (pairs) =>
+  h("dl.facts", Object.entries(pairs).filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
 
-// All state is in the address, so every view can be linked to.
-const viewState = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
-
-function linkTo(changes) {
-  const next = viewState();
-  for (const [name, value] of Object.entries(changes)) {
-    if (value === "" || value == null) next.delete(name);
-    else next.set(name, value);
-  }
-  return `#${next}`;
+function copyButton(label, text) {
+  const copy = async ({ target }) => {
+    try {
+      await navigator.clipboard.writeText(text);
+      target.textContent = "Copied";
+    } catch {
+      target.textContent = "The browser refused";
+    }
+    setTimeout(() => (target.textContent = label), 2000);
+  };
+  return button(label, copy, { "aria-live": "polite" });
 }
 
-const attemptKeys = (row) => ({
-  task: row?.task, agent: row?.agent, attempt: row?.attempt > 1 ? row.attempt : null, run: row?.run || null,
-});
+function downloadButton(label, name, bytes) {
+  return button(label, () => {
+    const href = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
+    h("a", { href, download: name.replace(/[^\w.-]+/g, "_") }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  });
+}
+
+// The top of an agent's, a task's or an attempt's view. Each of `steps` is the address that `k` or `j` goes to.
+function viewHeader({ up, title, subtitle, steps }) {
+  const stepButton = (href, index) =>
+    button(index ? "Next" : "Previous", () => replaceAddress(href), { id: index ? "next" : "previous", title: "kj"[index], disabled: !href && "" });
+  return h(
+    "header.view-header",
+    h("div", h("a.up", { href: up[1], id: "up", title: "Esc" }, `← ${up[0]}`), h("h1", { tabindex: -1 }, title), h("p.subtitle", subtitle)),
+    steps?.some(Boolean) && h("div.controls", steps.map(stepButton)),
+  );
+}
