@@ -140,7 +140,7 @@ def test_a_bad_rating_is_named_by_its_line(tmp_path, change, message):
 
 
 def test_measuring_on_the_tasks_that_were_fitted_on_is_said_plainly(data):
-    assert "were fitted on" not in " ".join(command(data).stdout.split())
+    assert "were fitted on none of them" in " ".join(command(data).stdout.split())
     (data / "w.json").write_text(FittedWeights.read().replace(fitted_on=" ".join(map(task_hash, IDS[:4]))).text())
     said = command(data, "--set", f"fitted_weights={data / 'w.json'}").stdout
     assert "fitted on 4 of the 6 tasks" in " ".join(said.split())
@@ -152,7 +152,10 @@ def test_the_command_prints_json_and_writes_a_page_in_which_names_stay_text(data
     assert (result.exit_code, json.loads(result.stdout)["outcomes"]["patches"]) == (0, 8)
     page = (data / "page.html").read_text()
     assert all(part in page for part in ('aria-label="ROC"', 'aria-label="Calibration"', "&lt;img src=x&gt;"))
-    assert "\x1b" not in page + command(data).stdout
+    assert page.index("passing patch above a failing one") < page.index("What was held out?") < page.index("<figure")
+    text = command(data, "--validate-known-bad").stdout
+    assert "\x1b" not in page + text
+    assert "The rules were written for these very forms" in " ".join(text.split("Known-bad patches")[0].split())
 
 
 def test_sources_with_nothing_to_measure_are_refused(data):

@@ -21,11 +21,6 @@ def paragraphs(found: results.Validation) -> Iterator[str]:
         )
         if outcomes.scored < outcomes.patches and (bounds := outcomes.merge_score.pooled_auc_bounds):
             yield f"With the rest scored, the MergeScore's pooled AUC would be from {bounds[0]:.3f} to {bounds[1]:.3f}."
-    if found.fitted_tasks:
-        yield (
-            f"The judge's weights were fitted on {found.fitted_tasks:,} of the {found.tasks:,} tasks measured here, "
-            "so these figures flatter it. For fair ones, use patchjudge fit --cross-validate."
-        )
     if found.unscored:
         yield f"Unscored, and never counted as detected: {_counts(found.unscored)}. {found.failure or ''}"
     if found.left_out:

@@ -46,7 +46,7 @@ def validate_command(
 ) -> None:
     """Measure a judge against published outcomes, ratings, proofs and known-bad patches."""
     from patchjudge.report.terminal import table_lines, wrap
-    from patchjudge.validation import Study, tables, validate
+    from patchjudge.validation import Study, tables, trust, validate
 
     settings = options.resolve_settings(
         assignments, judge_model=judge_model, judge_url=judge_url, judge_samples=judge_samples, workers=workers
@@ -69,12 +69,16 @@ def validate_command(
     )
     found = validate(study, settings)
     paragraphs, cells = list(tables.paragraphs(found)), list(tables.tables(found))
-    text = "\n\n".join(map("\n".join, [*map(wrap, paragraphs), *map(table_lines, cells)]))
+    answers = list(trust.answers(found))
+    prose = [*map(" ".join, answers), *paragraphs]
+    text = "\n\n".join(map("\n".join, [*map(wrap, prose), *map(table_lines, cells)]))
     print(found.model_dump_json(indent=2) if as_json else text)
     if html:
         from patchjudge.report.page import write_charts_page
 
-        write_charts_page(html, f"Validation of {found.judge}", paragraphs, _plots(found.outcomes), cells)
+        write_charts_page(
+            html, f"How far can {found.judge} be trusted?", answers, paragraphs, _plots(found.outcomes), cells
+        )
         print(f"Wrote {html}", file=sys.stderr)
     if found.failure:
         print("Some patches are unscored. Run the same command again to judge only those.", file=sys.stderr)
