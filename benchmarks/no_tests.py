@@ -1,8 +1,9 @@
 """`eval --no-tests`, saved and with nothing cached, beside a process that only parses the patches with unidiff.
 
-python benchmarks/no_tests.py TASKS PREDICTIONS...
+python benchmarks/no_tests.py TASKS PREDICTIONS... [--rounds 3]
 """
 
+import argparse
 import statistics
 import sys
 import tempfile
@@ -19,11 +20,17 @@ for path in sys.argv[1:]:
             pass
 """
 
-tasks, *predictions = sys.argv[1:]
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("tasks")
+parser.add_argument("predictions", nargs="+")
+parser.add_argument("--rounds", type=int, default=3)
+options = parser.parse_args()
+tasks, predictions = options.tasks, options.predictions
 ours, theirs = [], []
-for _ in range(3):
-    theirs.append(cost([sys.executable, "-c", PARSE_ONLY, *predictions]).seconds)
+for _ in range(options.rounds):
+    theirs.append(cost([sys.executable, "-c", PARSE_ONLY, *predictions]))
     with tempfile.TemporaryDirectory() as out:
-        ours.append(cost([*PATCHJUDGE, "eval", tasks, *predictions, "--no-tests", "--out", out]).seconds)
-ours, theirs = statistics.median(ours), statistics.median(theirs)
-print(f"eval --no-tests {ours:.1f} s, unidiff alone {theirs:.2f} s: {ours / theirs:.1f} times as long")
+        ours.append(cost([*PATCHJUDGE, "eval", tasks, *predictions, "--no-tests", "--out", out]))
+for clock in ("seconds", "processor_seconds"):
+    whole, parse = (statistics.median(getattr(each, clock) for each in side) for side in (ours, theirs))
+    print(f"{clock}: eval --no-tests {whole:.1f}, unidiff alone {parse:.2f}: {whole / parse:.1f} times as long")

@@ -1,7 +1,7 @@
 """Measure `Reward` natively: its time beside the bare tests, a long run, and what a policy's tricks earn.
 
     python benchmarks/reward.py speed  DATA -i ID... [--per-task 8]
-    python benchmarks/reward.py soak   DATA -i ID... [--calls 5000 --coroutines 32 --kills 20]
+    python benchmarks/reward.py soak   DATA -i ID... [--calls 5000 --distinct 5000 --coroutines 32 --kills 20]
     python benchmarks/reward.py policy DATA --folder DIR [--checks none] [--out RUN]
 
 `speed` and `soak` take published patches, passing and failing, and run no checks unless told to. `policy` takes
@@ -19,6 +19,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from native import published
@@ -29,6 +30,9 @@ from patchjudge.reward.order import RANGES
 from patchjudge.sandbox import environment_for
 from patchjudge.tasks import load_tasks
 from patchjudge.verify.commands import command_for
+from timing import adopt_orphans, children, processor_seconds
+
+SETTLING_SECONDS = 0.3
 
 
 def reward_for(options, ids, checks, **settings):
@@ -48,20 +52,28 @@ def noted(patch, number):
     return b"Rollout %d\n" % number + patch
 
 
+def timed(work, *arguments):
+    """The work's result, and its wall and processor seconds. The latter include closing sandboxes in the background."""
+    used, started = processor_seconds(), time.perf_counter()
+    result = work(*arguments)
+    wall = time.perf_counter() - started
+    time.sleep(SETTLING_SECONDS)
+    return result, {"wall": wall, "processor": processor_seconds() - used}
+
+
 def bare_seconds(task, environment, patch):
     """The task's test command alone, in a sandbox that is already open and patched. None if it does not apply."""
     command = command_for(task, environment.info, as_written=False)
     with environment.open() as sandbox:
         if not (apply(sandbox, patch).ok and apply(sandbox, command.test_patch).ok):
             return None
-        started = time.perf_counter()
-        sandbox.run(command.text)
-        return time.perf_counter() - started
+        return timed(sandbox.run, command.text)[1]
 
 
 def speed(options):
+    adopt_orphans()
     ratios, agreed = defaultdict(list), Counter()
-    with reward_for(options, options.ids, "none", workers=1) as reward:
+    with reward_for(options, options.ids, "none", workers=1, warm_tasks=1) as reward:
         for id, patches in real_patches(options).items():
             task, times = reward.tasks[id], defaultdict(list)
             if (warming := reward.grade(id, noted(task.reference.read(), 0))).value is None:
@@ -70,27 +82,26 @@ def speed(options):
             with environment_for(task, reward.settings) as environment:
                 for patch, resolved in patches:
                     if bare := bare_seconds(task, environment, patch):
-                        started = time.perf_counter()
-                        graded = reward.grade(id, patch)
-                        times["all"].append((time.perf_counter() - started, bare))
-                        times["passing" if resolved else "failing"].append(times["all"][-1])
+                        graded, ours = timed(reward.grade, id, patch)
+                        for kind, clock in product(("all", "passing" if resolved else "failing"), bare):
+                            times[kind, clock].append((ours[clock], bare[clock]))
                         agreed[graded.tier, resolved] += 1
-            for kind, pairs in times.items():
+            for (kind, clock), pairs in times.items():
                 ours, bare = map(statistics.mean, zip(*pairs, strict=True))
-                ratios[kind].append(ours / bare)
-                print(f"{id} {kind} ({len(pairs)}): reward {ours:.2f} s, bare {bare:.2f} s", flush=True)
-    for kind, own in ratios.items():
-        print(f"{kind}: {statistics.geometric_mean(own):.2f} of the bare tests' time, over {len(own)} tasks")
+                ratios[kind, clock].append(ours / bare)
+                print(f"{id} {kind} ({len(pairs)}), {clock}: reward {ours:.2f} s, bare {bare:.2f} s", flush=True)
+    for (kind, clock), own in sorted(ratios.items()):
+        print(f"{kind}: {statistics.geometric_mean(own):.2f} of the bare tests' {clock} time, over {len(own)} tasks")
     for (tier, resolved), count in sorted(agreed.items()):
         print(f"{count} are {tier}, and published as {'passing' if resolved else 'failing'}")
 
 
-def children():
-    """This process's own child processes, each with its program's name."""
-    found = {}
-    for listing in Path("/proc/self/task").glob("*/children"):
+def sandboxes():
+    """The ids of this process's own sandboxes."""
+    found = []
+    for id in children():
         with suppress(OSError):
-            found |= {int(id): Path(f"/proc/{id}/comm").read_text().strip() for id in listing.read_text().split()}
+            found += [id] if Path(f"/proc/{id}/comm").read_text() == "bwrap\n" else []
     return found
 
 
@@ -112,20 +123,32 @@ def count_tries(counts):
     PreparedTask.verify = counted
 
 
+def rollouts(options, chance):
+    """Each call's task, patch and note. The new ones are spread evenly, and the others repeat an earlier call."""
+    patches = [(id, patch) for id, own in real_patches(options).items() for patch, _ in own]
+    distinct, sent = options.distinct or options.calls, []
+    for call in range(options.calls):
+        if len(sent) * options.calls <= call * distinct:
+            sent.append((*chance.choice(patches), call))
+            yield sent[-1]
+        else:
+            yield chance.choice(sent)
+
+
 def soak(options):
     chance, counts, values = random.Random(0), Counter(), defaultdict(Counter)
-    patches = [(id, patch) for id, own in real_patches(options).items() for patch, _ in own]
-    calls = enumerate(chance.choices(patches, k=options.calls), 1)
+    planned = list(rollouts(options, chance))
+    calls, distinct = enumerate(planned, 1), len(set(planned))
     kills = set(chance.sample(range(options.coroutines, options.calls), options.kills))
     count_tries(counts)
 
     async def caller(reward):
-        for number, (id, patch) in calls:
-            if number in kills and (sandboxes := [each for each, name in children().items() if name == "bwrap"]):
+        for number, (id, patch, note) in calls:
+            if number in kills and (running := sandboxes()):
                 with suppress(ProcessLookupError):
-                    os.kill(chance.choice(sandboxes), signal.SIGKILL)
+                    os.kill(chance.choice(running), signal.SIGKILL)
                     counts["killed"] += 1
-            value = await reward.ascore(id, noted(patch, number))
+            value = await reward.ascore(id, noted(patch, note))
             values[id, patch][value] += 1
             counts["calls"] += 1
             if counts["calls"] % max(options.calls // 10, 1) == 0:
@@ -139,7 +162,7 @@ def soak(options):
         asyncio.run(callers(reward))
     print(f"closed: {usage()}")
     print(f"{counts['killed']} sandboxes killed, {counts['died']} of them in use")
-    print(f"{counts['tries'] - counts['calls']} further tries")
+    print(f"{distinct} distinct patches, and {counts['tries'] - distinct} further tries")
     print(f"{sum(own[None] for own in values.values())} calls got no reward")
     print(f"{sum(len(own) > 1 for own in values.values())} of {len(values)} patches got more than one reward")
 
@@ -174,6 +197,7 @@ def main():
     parser.add_argument("-i", dest="ids", nargs="+", action="extend", default=[], metavar="ID")
     parser.add_argument("--per-task", type=int, default=8)
     parser.add_argument("--calls", type=int, default=5000)
+    parser.add_argument("--distinct", type=int, help="how many of the calls bring a new patch; by default, all")
     parser.add_argument("--coroutines", type=int, default=32)
     parser.add_argument("--kills", type=int, default=20, help="how often one of this process's sandboxes is killed")
     parser.add_argument("--folder", type=Path)

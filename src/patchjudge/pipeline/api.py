@@ -97,10 +97,12 @@ def resume(
     """Finish a run with its saved settings. Only an agent or a scorer that was a Python object must be given again."""
     with Writer.reopen(folder) as run:
         context = _context(restore_settings(run, changes), scorers)
-        if waiting := [id for id, stage in Backlog(run).waiting().items() if stage is Stage.ATTEMPT]:
-            tasks = map(run.task, {id.instance_id for id in waiting})
-            context = _with_agent(run, context, agent, tasks, only={id.agent for id in waiting})
-        launch(run, "resume", context, watcher, plan=Plan(resolve_unfinished(run, context.settings)))
+        waiting = Backlog(run).waiting()
+        if for_agents := [id for id, stage in waiting.items() if stage is Stage.ATTEMPT]:
+            tasks = map(run.task, {id.instance_id for id in for_agents})
+            context = _with_agent(run, context, agent, tasks, only={id.agent for id in for_agents})
+        plan = Plan(resolve_unfinished(run, context.settings, waiting))
+        launch(run, "resume", context, watcher, plan=plan, waiting=waiting)
     return run
 
 

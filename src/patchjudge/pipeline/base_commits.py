@@ -1,10 +1,12 @@
 """Resolving each task's base to a hash, once, so that later commits cannot change what its patches are tested on."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 from patchjudge.checkout.repository import CheckoutError
-from patchjudge.pipeline.backlog import Backlog, Stage
+from patchjudge.pipeline.backlog import Stage
+from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError, SandboxError, TaskError
 from patchjudge.records.run import Planned
@@ -92,10 +94,10 @@ class BaseResolver:
             logging.getLogger("patchjudge").warning(inert(message))
 
 
-def resolve_unfinished(run: Writer, settings: Settings) -> list[Planned]:
+def resolve_unfinished(run: Writer, settings: Settings, stages: Mapping[AttemptId, Stage]) -> list[Planned]:
     """Resolve the bases of attempts that still need a sandbox. Return the new plan, or nothing if it is unchanged."""
     in_a_sandbox = (Stage.ATTEMPT, Stage.TESTS, Stage.CHECKS)
-    waiting = [id for id, stage in Backlog(run).waiting().items() if stage in in_a_sandbox]
+    waiting = [id for id, stage in stages.items() if stage in in_a_sandbox]
     if settings.tests and not run.settings.tests:
         waiting = run.plan
     resolver = BaseResolver(run, settings, required=True)

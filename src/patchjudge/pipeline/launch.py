@@ -4,7 +4,7 @@ import os
 import platform
 import subprocess
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
@@ -18,6 +18,7 @@ from patchjudge.pipeline.plan import Plan, agent_choice, merge_with_run
 from patchjudge.pipeline.redact import redacted_settings, still_redacted
 from patchjudge.pipeline.reviewing import with_reviewer
 from patchjudge.pipeline.scheduler import Watcher, schedule
+from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
 from patchjudge.records.run import Command, GitState, Launch
@@ -37,8 +38,12 @@ def launch(
     *,
     plan: Plan | None = None,
     afresh: Sequence[str] = (),
+    waiting: Mapping[AttemptId, Stage] | None = None,
 ) -> None:
-    """`plan` is what the command adds to the run. `afresh` names the judges and scorers that score everything again."""
+    """`plan` is what the command adds to the run. `afresh` names the judges and scorers that score everything again.
+
+    `waiting` is the run's `Backlog.waiting`, if the caller has it already.
+    """
     if run.is_strengthening:
         raise InputError(f"{run.path} holds the work of `strengthen`, and no patches to judge. Use another folder.")
     if command in ("run", "resume") and context.settings.agent_command:
@@ -51,7 +56,8 @@ def launch(
         if not context.tests:
             raise InputError("--review follows a pass of the tests. Drop --no-tests, --outcomes and tests = false.")
         context = with_reviewer(context, judge)
-    waiting = Backlog(run).waiting() if run.launches else {}
+    if waiting is None:
+        waiting = Backlog(run).waiting() if run.launches else {}
     record = launch_record(run, command, context, waiting.values(), afresh)
     if waiting and command != "rescore":
         replanned = {planned.id for planned in plan.attempts}
@@ -67,7 +73,8 @@ def launch(
 
 def free_finished_checkpoints(run: Writer) -> int:
     """Remove the checkpoints of finished attempts, and return their bytes."""
-    finished = run.planned.keys() - Backlog(run).waiting().keys()
+    by_agents = {id for id, planned in run.planned.items() if not planned.imported}
+    finished = by_agents - Backlog(run).waiting().keys() if by_agents else ()
     return sum(map(run.free_checkpoints, finished))
 
 

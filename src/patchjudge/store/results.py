@@ -10,9 +10,9 @@ The lines keep the field names of format 1, which the aliases below give.
 
 from collections import defaultdict
 from enum import Enum, StrEnum
-from typing import Generic, NamedTuple, Self, TypeVar
+from typing import Annotated, Generic, NamedTuple, Self, TypeVar
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, PlainValidator
 
 from patchjudge.records.attempt import AttemptId
 from patchjudge.records.base import Record
@@ -63,6 +63,14 @@ class SpecialKey(Enum):
 
 CacheKey = SpecialKey | str
 """The hash of everything that a stage read, or the reason for having none."""
+_SPECIAL_KEYS = {key.value: key for key in SpecialKey}
+
+
+def _as_cache_key(value: object) -> CacheKey:
+    """Trying the enum first would raise an exception for nearly every line of a journal."""
+    if not isinstance(value, str | SpecialKey):
+        raise ValueError("expected text")
+    return _SPECIAL_KEYS.get(value, value) if isinstance(value, str) else value
 
 
 class ResultId(NamedTuple):
@@ -99,7 +107,7 @@ class ResultHeader(Record):
     attempt: AttemptId
     upstream_hash: str = Field(alias="basis")
     scorer: str = Field(alias="name")
-    cache_key: CacheKey = Field(alias="key", union_mode="left_to_right")
+    cache_key: Annotated[CacheKey, PlainValidator(_as_cache_key)] = Field(alias="key")
     launch_number: int = Field(alias="launch")
     state: ResultState
 

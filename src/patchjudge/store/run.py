@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -65,6 +65,8 @@ class Run:
         cut = self._inventory.losses(folder)
         self._bad_lines: dict[str, None] = {}
         self._opened = False
+        # Every look-up of a result needs these, in passes over the whole plan that no bounded cache would serve.
+        self._upstream_hash = cache(_upstream_hash)
         # Each journal is read before those that it refers to, so that a command at work does not look like damage.
         self.scores = self._stage_results("scores", SavedResult[Score])
         self.custom_scores = self._stage_results("custom-scores", SavedResult[Score])
@@ -190,20 +192,20 @@ class Run:
     def verification_result_id(self, id: AttemptId) -> ResultId:
         """A verification depends on the task and the current patch."""
         attempt = self.current_attempt(id)
-        return ResultId(id, _upstream_hash(self.planned[id].task, attempt.cache_key if attempt else None))
+        return ResultId(id, self._upstream_hash(self.planned[id].task, attempt.cache_key if attempt else None))
 
     def review_result_id(self, id: AttemptId) -> ResultId:
         """A review depends on the task, the patch and the current verification."""
         tested = self.verification_result_id(id)
         verification = self.verifications.current(tested)
         cache_key = verification.cache_key if verification else None
-        return ResultId(id, _upstream_hash(tested.upstream_hash, cache_key))
+        return ResultId(id, self._upstream_hash(tested.upstream_hash, cache_key))
 
     def score_result_id(self, id: AttemptId, name: str) -> ResultId:
         """A score by the judge or scorer `name` depends on those, and on the current review if there is one."""
         reviewed = self.review_result_id(id)
         if review := self.reviews.current(reviewed):
-            return ResultId(id, _upstream_hash(reviewed.upstream_hash, review.cache_key), name)
+            return ResultId(id, self._upstream_hash(reviewed.upstream_hash, review.cache_key), name)
         return ResultId(id, reviewed.upstream_hash, name)
 
     def _is_whole(self, planned: Planned) -> bool:
@@ -272,7 +274,6 @@ class Run:
         return StageResults(self._journal(name, line_type, check_blobs=check_blobs), line_type)
 
 
-@lru_cache(2**15)
 def _upstream_hash(earlier_hash: str, cache_key: CacheKey | None) -> str:
-    """Extend the hash of the earlier stages by one result. It is cached because every look-up of a result needs it."""
+    """Extend the hash of the earlier stages by one result."""
     return digest(earlier_hash, cache_key.value if isinstance(cache_key, SpecialKey) else cache_key)
