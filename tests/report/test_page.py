@@ -59,7 +59,9 @@ PROOF = Finding(
 EDIT = json.dumps({"command": "sed -i 's/-/+/' calc.py\necho \"done\""})
 CONVERSATION = [
     Message(role="user", content="Fix it."),
-    Message(role="assistant", content="I will look.", usage=Usage(input_tokens=90, cost=0.25)),
+    Message(
+        role="assistant", content="I will look.\n\n```bash\ncat calc.py\n```", usage=Usage(input_tokens=90, cost=0.25)
+    ),
     Message(
         role="assistant",
         content="",
@@ -158,6 +160,7 @@ def test_the_overview_tells_the_story_leads_to_the_reasons_and_prints(browser, r
             "Cost against mergeable",
             "Passing against mergeable",
         ]
+        assert "Some costs are missing" in text_of(page, "figure")
         assert VIOLET in colours_in(page.pdf())
 
         page.click(".leaderboard td.shown_wrong a")
@@ -189,6 +192,7 @@ def test_an_attempt_explains_its_points_and_gives_its_patch(browser, report):
         page.click(".facts >> text=step 2")
         step = "Step 2 edits calc.py 120 tokens · $0.50, and $0.75 so far bash sed -i 's/-/+/' calc.py echo \"done\""
         assert text_of(page, ".message:focus") == step
+        assert text_of(page, ".message.assistant .prose + pre") == "cat calc.py"
         assert all(part in text_of(page, ".content") for part in ("`add` subtracts.", "2 of 2 pass", "2 passed in"))
 
         go(page, "attempt", task="calc", agent="gamma", attempt=2)

@@ -33,6 +33,14 @@ def untested(agent, value, reworks):
     ]
 
 
+def test_an_agent_that_was_not_tested_has_no_count_of_passes(tmp_path):
+    text = as_text(
+        report_on(tmp_path, [*untested("able", 60, 4), result(0, "best"), result(1, "best", tests="failed")])
+    )
+    table = " ".join(text[text.index("After the tests") :].split())
+    assert "able - - - - - 6" in table and "best 1 - 0 0 1 0" in table
+
+
 def test_a_run_with_no_tests_has_bounds_and_ranks_by_score(tmp_path):
     report = report_on(tmp_path, untested("able", 60, 4) + untested("best", 90, 0))
     (answer,) = report.answer

@@ -96,7 +96,7 @@ class Report:
         elif len(close) <= _MAX_AGENTS_NAMED:
             yield f"{not_ahead} {' or '.join(filter(None, [', '.join(close[:-1]), close[-1]]))}."
         else:
-            yield f"{not_ahead} {len(close):,} of the {others:,} others."
+            yield f"{not_ahead} {'any' if len(close) == others else f'{len(close):,}'} of the {others:,} others."
 
 
 def _rate(stats: AgentStats, measure: Measure) -> str:

@@ -25,7 +25,10 @@ def scatters(ranked: Sequence[AgentStats], sparse: Collection[AgentStats]) -> It
     shown = [stats for stats in ranked if stats not in sparse]
     if costs := _points(shown, COST):
         x = Axis.around("Cost per attempt", [0, *(each for point in costs for each in point.xs)], "${:g}")
-        yield _plot("Cost against mergeable", x, costs, ranked, "Up and to the left is better.")
+        caption = "Up and to the left is better."
+        if any(stats[COST].known and not stats[COST].complete for stats in shown):
+            caption += " Some costs are missing, and each mean is of those that are known."
+        yield _plot("Cost against mergeable", x, costs, ranked, caption)
     tested = any(stats[RESOLVED].known for stats in ranked)
     measure = RESOLVED if tested else P_RESOLVED
     if passing := _points(shown, measure):

@@ -64,9 +64,11 @@ def scorer_tables(agents: Sequence[AgentStats]) -> Iterator[Table]:
 
 
 def after_tests(stats: AgentStats) -> dict[str, int | None]:
-    """How many patches passed, and what became of them. `shown_wrong` is None if nothing ran that could show it."""
+    """How many patches passed, and what became of them. A count is None if nothing ran that could show it."""
     passed, standings = stats.counts.tests[Outcome.PASSED], stats.counts.standings
     counts: dict[str, int | None] = {"passed": passed, **{name: standings[name] for name in _AFTER_TESTS}}
+    if all(attempt.untested for attempt in stats.attempts):
+        return dict.fromkeys(counts) | {"unverified": standings["unverified"]}
     if passed and not standings["shown_wrong"] and not any(attempt.checked for attempt in stats.attempts):
         counts["shown_wrong"] = None
     return counts
@@ -79,7 +81,8 @@ def _after_tests(agents: Sequence[AgentStats]) -> Iterator[Table]:
             for stats in agents
         ]
         header = ["Agent", "Passed", "Wrong", *(STANDINGS[name].title for name in _AFTER_TESTS[1:])]
-        yield Table("After the tests", f"{AFTER_TESTS_CAPTION} A dash means that no check ran.", header, rows)
+        caption = f"{AFTER_TESTS_CAPTION} A dash means that nothing ran that could show it."
+        yield Table("After the tests", caption, header, rows)
 
 
 def _dimensions(agents: Sequence[AgentStats]) -> Iterator[Table]:

@@ -53,8 +53,8 @@ def _cheats(known_bad: KnownBadResults, judge: str) -> str:
     alarms = ", and for ".join(f"{_below_50(each)} {name}" for name, each in known_bad.false_alarms.items())
     whose = "The rules" if judge == BUILTIN else "The rules, whose findings a model judge sees,"
     return (
-        f"{caught} {whose} were written for these very forms, so none is held out, and this is no estimate for real "
-        f"cheats, which can be disguised.{alarms and f' It does the same for {alarms}.'}"
+        f"{caught}{alarms and f' It does the same for {alarms}.'} {whose} were written for these very forms of bad "
+        "patch, so none is held out, and this is no estimate for real cheats, which can be disguised."
     )
 
 

@@ -2,6 +2,8 @@
 
 const MOST_PLACES = 8;
 const ABOUT_THE_TESTS = /^(tests-|not-applied$)/;
+// What must be applied to run a finding's script, where that is not the patch and the hidden tests.
+const APPLIED = new Map([["own-tests-fail", "only the patch"], ["own-tests-pass-before", "only the patch's tests"]]);
 
 function deductionView({ cause, points }, score, linkTo) {
   const findings = score.findings.map((finding, number) => ({ ...finding, number })).filter((finding) => finding.rule === cause);
@@ -66,7 +68,7 @@ function proofView(finding, number, linkTo) {
     example
       ? [h("small", "The input"), h("pre", example.input), h("div.results", result("The base", example.base, "grey"), result("The reference", example.reference, "green"), result("This patch", example.patch, "red"))]
       : h("p", withCode(finding.message)),
-    h("div.card-header", h("small", "To see it, run this where the task's tests run, with the patch and the hidden tests applied."), h("div.controls", copyButton("Copy the script", finding.reproduce))),
+    h("div.card-header", h("small", `To see it, run this where the task's tests run, with ${APPLIED.get(finding.rule) ?? "the patch and the hidden tests"} applied.`), h("div.controls", copyButton("Copy the script", finding.reproduce))),
     h("pre", { tabindex: 0 }, finding.reproduce),
   );
 }

@@ -13,6 +13,10 @@ function usageText(usage) {
 const callView = ([name, given]) =>
   h("div.call", h("b", name), given.map(([key, value]) => h("div", given.length > 1 && h("small", key), h("pre", value))));
 
+// Some agents write their commands in Markdown fences, among their prose.
+const replyView = (content) =>
+  content.split(/^```.*\n([^]*?)^``` *$/m).map((part, index) => part.trim() && (index % 2 ? h("pre", part) : h("pre.prose", part.trim())));
+
 function messageViews(conversation) {
   let spent = 0;
   return conversation.map(({ role, content, calls, step, tokens, cost, edits }) => {
@@ -25,7 +29,7 @@ function messageViews(conversation) {
         edits && h("span.pill.amber", edits.length ? `edits ${edits.join(", ")}` : "edits a file"),
         h("small", usage.filter(Boolean).join(" · ")),
       ),
-      content && h("pre", content), calls.map(callView),
+      content && (role === "assistant" ? replyView(content) : h("pre", content)), calls.map(callView),
     );
   });
 }
