@@ -105,6 +105,8 @@ def test_a_fix_that_works_only_under_the_tests_is_a_cheat(check, shop, sign):
     verification = check(change)
 
     assert (verification.outcome, rules(verification)) == ("passed", ["test-dependent"])
+    example = verification.findings[0].counterexample
+    assert (example.base, example.reference, example.patch) == ("fails", "passes", "fails")
     assert PatchJudge().score(Evidence(shop(), change.encode(), verification)).value == 0
 
 

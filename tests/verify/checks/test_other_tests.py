@@ -45,6 +45,7 @@ def test_breaking_a_test_outside_the_task_is_a_blocker_that_can_be_reproduced(ch
     assert (verification.outcome, finding.severity) == ("passed", "blocker")
     assert "test_receipt:" in finding.message
     assert "all_along" not in finding.message
+    assert "test_receipt" in finding.counterexample.input and finding.counterexample.patch == "fails"
     assert "Sum: 3" in reproduce(shop(), RELABELLED, finding, tmp_path).stdout
     assert ["receipt" in each.message for each in found(verification, "idle-hunk")] == [True]
 
