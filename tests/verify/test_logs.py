@@ -28,6 +28,12 @@ MOCHA = "  sum\n    of two\n      \x1b[32m✓\x1b[0m adds (12ms)\n      1) carri
             "Tests run: 3, Failures: 1, Errors: 0, Skipped: 0, Time elapsed: 1 s <<< FAILURE! - in a.B",
             {"a.B": "failed"},
         ),
+        (
+            "Running a.B\nnoise\nTests run: 3, Failures: 0, Errors: 0, Skipped: 0, Time elapsed: 0.1 sec\n"
+            "Running a.C\nTests run: 1, Failures: 0, Errors: 1, Skipped: 0, Time elapsed: 0 sec <<< FAILURE!\n"
+            "Running a.D\nTests run: 4, Failures: 0, Errors: 0, Skipped: 0",
+            {"a.B": "passed", "a.C": "failed", "a.D": None},
+        ),
         ("a.BTest > adds() PASSED", {"a.BTest > adds()": "passed"}),
         (MOCHA, {"sum:of two:adds": "passed", "adds": "passed", "sum of none is zero": "passed", "carries": "failed"}),
         (MOCHA, {"sum:of none:adds": None}),

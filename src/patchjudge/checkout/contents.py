@@ -46,8 +46,10 @@ def private_attributes(source: ReadOnlyRepository) -> bytes:
 class Contents:
     """Reads any tree of one repository. Only the `base` commit is trusted to name a URL or to leave something out."""
 
-    def __init__(self, source: ReadOnlyRepository, base: str, remote: Remote | None = None) -> None:
-        self._source, self._base, self._remote = source, base, remote
+    def __init__(
+        self, source: ReadOnlyRepository, base: str, remote: Remote | None = None, *, submodules: bool = True
+    ) -> None:
+        self._source, self._base, self._remote, self._with_submodules = source, base, remote, submodules
         self._filters, self._large_files = Filters(source, base), LargeFiles(source)
         self._submodules: dict[tuple[bytes, bytes], TreeEntries] = {}
         self._filtered: dict[tuple[bytes, str, bytes], bytes] = {}
@@ -58,7 +60,7 @@ class Contents:
         entries = self._source.entries(tree)
         files = self._convert(entries)
         for path, entry in entries.items():
-            if entry.mode == SUBMODULE:
+            if entry.mode == SUBMODULE and self._with_submodules:
                 if (path, entry.name) not in self._submodules:
                     self._submodules[path, entry.name] = self._submodule(path, entry.name.decode(), tree)
                 if inner := self._submodules[path, entry.name]:

@@ -49,6 +49,8 @@ class Harness(Record):
     # In a native environment.
     python: str | None = None
     packages: tuple[str, ...] = ()
+    without_submodules: bool = False
+    """The set's images have none, so they are not fetched."""
 
 
 def is_full_reward(rewards: object) -> bool:

@@ -50,7 +50,8 @@ def base_repository(task: Task, settings: EnvironmentSettings) -> Path:
             return blobs
         config = sorted(item for item in source.config.items() if _SHAPES_A_CHECKOUT.fullmatch(item[0]))
         sparse = source.ask("sparse-checkout", "list")
-    entry = blobs.with_name(digest(blobs.name, rules, repr((config, sparse))))
+    bare = ["without submodules"] if _without_submodules(task) else []
+    entry = blobs.with_name(digest(blobs.name, rules, repr((config, sparse)), *bare))
     return cached(entry, lambda folder: _add_contents(task, settings, blobs, folder))
 
 
@@ -69,7 +70,8 @@ def has_added_contents(base: Path) -> bool:
 
 def contents(task: Task, settings: EnvironmentSettings, source: ReadOnlyRepository, commit: str) -> Contents:
     """What a local repository lacks is for its user to fetch. For any other it is fetched here."""
-    return Contents(source, commit, None if Path(task.repo).is_absolute() else _Remote(_url(task.repo), settings))
+    remote = None if Path(task.repo).is_absolute() else _Remote(_url(task.repo), settings)
+    return Contents(source, commit, remote, submodules=not _without_submodules(task))
 
 
 def committed(repository: Path) -> date:
@@ -116,6 +118,10 @@ def subfolder(repo: Path) -> str:
 def latest_commits(repo: Path, count: int) -> list[str]:
     """The newest commits of a local `repo`, including those that a branch has since dropped."""
     return _git(repo, "rev-list", "--all", "--reflog", f"--max-count={count}").split()
+
+
+def _without_submodules(task: Task) -> bool:
+    return bool(task.harness and task.harness.without_submodules)
 
 
 def _copy_of_commit(task: Task, settings: EnvironmentSettings) -> Path:

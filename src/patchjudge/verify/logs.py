@@ -32,6 +32,7 @@ _STATUSES: dict[str, Status] = {
     **dict.fromkeys(("skip", "skipped", "ignored", "todo", "○", "↓"), "skipped"),
     "xfail": "xfailed",
 }
+_OLDER_MAVEN = re.compile(r"Running (?P<name>[\w.$]+)|Tests run: .* Time elapsed: (?!.* in [\w.$]+$).*")
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _DURATION = re.compile(r" (?:in |[(\[] ?)?\d[\d.]{0,12} ?(?:ms|s|msec|sec)[)\]]?$")
 _SEPARATOR = re.compile(r"(?:::?|[>\u203a\s])+")
@@ -52,9 +53,13 @@ def read_log(log: bytes, tests: Collection[str]) -> dict[str, Status]:
 def _results(text: str) -> Iterator[tuple[list[str], Status]]:
     """Each result under its own name, and with more and more of the headings that it is indented under."""
     headings: list[tuple[int, str]] = []
+    running = ""
     for line in text.splitlines():
         if not (content := line.strip()) or len(line) > _LONGEST_LINE:
             continue
+        # An older Maven names the class only when it starts it.
+        if maven := _OLDER_MAVEN.fullmatch(content):
+            running, content = maven["name"] or running, content if maven["name"] else f"{content} in {running}"
         depth = len(line) - len(line.lstrip())
         headings = [heading for heading in headings if heading[0] < depth][-_DEEPEST:]
         found = next(filter(None, (pattern.fullmatch(content) for pattern in _RESULTS)), None)

@@ -28,4 +28,4 @@ def testing(columns: Columns) -> Testing:
         raise Missing("its `FAIL_TO_PASS` names no test file")
     image = f"xingyaoww/sweb.eval.x86_64.{columns['instance_id'].replace('__', '_s_').lower()}"
     command = f"{_COMMANDS[columns['repo'].lower()]} {arguments}"
-    return Testing(image, command, {"workdir": "/testbed", "activate": CONDA})
+    return Testing(image, command, {"workdir": "/testbed", "activate": CONDA, "without_submodules": True})

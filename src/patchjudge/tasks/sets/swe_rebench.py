@@ -32,7 +32,11 @@ def recognises(columns: Columns) -> bool:
 
 
 def standardise(columns: Columns) -> Columns:
-    return {}
+    """The tests may use names that only `interface` gives."""
+    statement, interface = columns.get("problem_statement"), (columns.get("interface") or "").strip()
+    if not statement or interface in statement or interface.startswith("No new interface"):
+        return {}
+    return {"problem_statement": f"{statement}\n\n## Interface\n\n{interface}"}
 
 
 def testing(columns: Columns) -> Testing:
@@ -52,6 +56,7 @@ def _first_version(columns: Columns, config: Columns, command: str) -> Testing:
         "activate": CONDA,
         "python": python and python[0],
         "packages": _PIN.findall(columns.get("requirements") or "") or config.get("pip_packages") or (),
+        "without_submodules": "submodule" not in str(config),
     }
     image = columns.get("docker_image") or columns.get("image_name") or ""
     return Testing(image, lines([lines(config.get("eval_commands")), f"{command} {files}"]), harness)
