@@ -49,6 +49,8 @@ class Harness(Record):
     # In a native environment.
     python: str | None = None
     packages: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    """Those of the project's extras to install, if it has them, beside the one for its tests."""
     without_submodules: bool = False
     """The set's images have none, so they are not fetched."""
 

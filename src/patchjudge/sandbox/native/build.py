@@ -114,7 +114,8 @@ class PythonBuilder:
         resolver = replace(self._resolver, project=name, preferred=self._project.locked or self._base_pins)
         # A script or a Makefile may call pytest without the command naming it.
         command = f"{self._command}\npytest" if self._task.test_command else self._command
-        wanted = self._with_local_dependencies(find_dependencies(self._project, declared, command, test_code))
+        extras = self._task.harness.extras if self._task.harness else ()
+        wanted = self._with_local_dependencies(find_dependencies(self._project, declared, command, test_code, extras))
         if self._base:
             lacking = set(map(name_of, self._base.left_out))
             wanted = Dependencies(

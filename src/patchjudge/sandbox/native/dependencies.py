@@ -45,7 +45,7 @@ class Dependencies:
 
 
 def find_dependencies(
-    project: Project, declared: Mapping[str, list[str]], command: str, test_code: str
+    project: Project, declared: Mapping[str, list[str]], command: str, test_code: str, extras: Iterable[str] = ()
 ) -> Dependencies:
     """The requirements of the project, of its tests and of the test runner.
 
@@ -55,7 +55,7 @@ def find_dependencies(
     groups = [*declared.items(), *_dependency_groups(project), *files.items()]
     chosen = [name for name, _ in groups if _FOR_TESTS.fullmatch(name)]
     chosen = chosen or [name for name, _ in groups if _FOR_DEVELOPMENT.fullmatch(name)]
-    extras = [*project.ini("tox.ini", "testenv", "extras"), *re.findall(r"\.\[([\w, -]{1,200})\]", command)]
+    extras = [*extras, *project.ini("tox.ini", "testenv", "extras"), *re.findall(r"\.\[([\w, -]{1,200})\]", command)]
     chosen += [canonicalize_name(name.strip()) for line in extras for name in line.split(",") if name.strip()]
 
     optional = [line for name, lines in groups if name in chosen for line in lines]

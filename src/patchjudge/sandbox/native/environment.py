@@ -289,7 +289,8 @@ def _with_installed(prepared: PreparedTree, packages: Installed) -> PreparedTree
 
 def _cache_key(task: Task, base: Path, candidate: EnvironmentCandidate) -> str:
     tests = (task.test_command, task.eval_script, task.test_patch and task.test_patch.sha256)
-    return digest(_BUILD_VERSION, base.name, candidate, (*tests, task.folder) if task.folder else tests)
+    extras = task.harness.extras if task.harness else ()
+    return digest(_BUILD_VERSION, base.name, candidate, (*tests, task.folder) if task.folder else tests, *extras)
 
 
 @cache

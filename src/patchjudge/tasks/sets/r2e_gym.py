@@ -23,6 +23,7 @@ _REPOSITORIES = {
 _TESTS = "r2e_tests"
 _MARKS = {"context": " ", "added": "+", "deleted": "-", "note": "\\ "}
 _TEST_PATH = re.compile(r"(^|/)([Tt]ests?/|test_[^/]*$)|_test\.py$")
+_OWN_RUNNER = re.compile(rf"(?m)^\+\+\+ b/({_TESTS}/\w*unittest\w*_runner\.py)$")
 _ISSUE = re.compile(r"\[ISSUE\](.*)\[/ISSUE\]", re.DOTALL)
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _PASSED = re.compile(r"(?m)^PASSED (\S*?::.*?)\r?$")
@@ -61,9 +62,15 @@ def standardise(columns: Columns) -> Columns:
 def testing(columns: Columns) -> Testing:
     if not columns["test_patch"]:
         raise Missing("its `execution_result_content` holds no test files")
-    command = f"python -m pytest {_TESTS}" if columns["repo"] else None
     harness = {"workdir": "/testbed", "prepare": _PREPARE, "script": _SCRIPT}
-    return Testing(required(columns, "docker_image"), command, harness)
+    return Testing(required(columns, "docker_image"), _command(columns) if columns["repo"] else None, harness)
+
+
+def _command(columns: Columns) -> str:
+    """What the image's script does. Some rows bring a runner for unittest, and Pillow's lack their tests' helper."""
+    runner = _OWN_RUNNER.search(columns["test_patch"])
+    helper = f"cp Tests/helper.py {_TESTS} || true\n" if columns["repo_name"] == "pillow" else ""
+    return f"{helper}python -W ignore {runner[1] if runner else f'-m pytest {_TESTS}'}"
 
 
 def _passing(columns: Columns, runs: Columns) -> dict[str, str]:

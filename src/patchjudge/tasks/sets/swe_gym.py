@@ -13,6 +13,7 @@ _COMMANDS = {
     **dict.fromkeys(("project-monai/monai", "pydantic/pydantic"), "pytest"),
     "conan-io/conan": "export PYTHONPATH=${PYTHONPATH:-}:$PWD\npytest -n0",
 }
+_EXTRAS = {"getmoto/moto": ("all", "server")}
 
 
 def recognises(columns: Columns) -> bool:
@@ -27,5 +28,6 @@ def testing(columns: Columns) -> Testing:
     if not (arguments := pytest_arguments(listed(columns))):
         raise Missing("its `FAIL_TO_PASS` names no test file")
     image = f"xingyaoww/sweb.eval.x86_64.{columns['instance_id'].replace('__', '_s_').lower()}"
-    command = f"{_COMMANDS[columns['repo'].lower()]} {arguments}"
-    return Testing(image, command, {"workdir": "/testbed", "activate": CONDA, "without_submodules": True})
+    repo = columns["repo"].lower()
+    harness = {"workdir": "/testbed", "activate": CONDA, "extras": _EXTRAS.get(repo, ()), "without_submodules": True}
+    return Testing(image, f"{_COMMANDS[repo]} {arguments}", harness)
