@@ -8,6 +8,8 @@ REWARD = "reward"
 """The only target test of a task whose verifier gives a reward."""
 TESTS_FOLDER, SOLUTION_FOLDER, RESULTS_FOLDER = "/tests", "/solution", "/logs/verifier"
 """Where a container gets a harness's files, and where its script leaves results. These are Harbor's places."""
+ARTIFACTS_FOLDER = "/logs/artifacts"
+"""What Harbor carries from the agent's container to the verifier's."""
 TO_START = 'cd "${PATCHJUDGE_START:-.}"\n'
 """Goes from the repository to the folder where the harness starts its commands, which is nearly always the same."""
 

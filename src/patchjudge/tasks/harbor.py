@@ -9,7 +9,7 @@ from typing import Any
 
 from patchjudge.records.base import Blob, digest
 from patchjudge.records.errors import InputError
-from patchjudge.records.harness import REWARD, SOLUTION_FOLDER, TESTS_FOLDER, Harness
+from patchjudge.records.harness import ARTIFACTS_FOLDER, REWARD, SOLUTION_FOLDER, TESTS_FOLDER, Harness
 from patchjudge.records.task import Task
 from patchjudge.tasks.archives import archive_of
 from patchjudge.tasks.files import Row, as_id, decode, read_bytes
@@ -79,7 +79,7 @@ def _task(folder: Path, config: dict[str, Any]) -> Task:
         workdir=environment.get("workdir") or "",
         build_context=context,
         activate=_exports(environment),
-        script=f"{_exports(config.get('verifier', {}))}{TESTS_FOLDER}/test.sh",
+        script=_verifier_script(config.get("verifier", {})),
         results="reward",
         tests=archive_of(folder / "tests"),
         solution=archive_of(folder / "solution") if (folder / "solution/solve.sh").is_file() else None,
@@ -87,6 +87,12 @@ def _task(folder: Path, config: dict[str, Any]) -> Task:
     )
     image = f"localhost/patchjudge-harbor:{context.sha256[:32]}" if context else as_id(environment["docker_image"])
     return task.replace(image=image, harness=harness)
+
+
+def _verifier_script(verifier: dict[str, Any]) -> str:
+    """As in Harbor, the commands that collect artifacts come first, and may fail."""
+    hooks = "".join(f"bash -c {shlex.quote(hook['command'])}\n" for hook in verifier.get("collect", ()))
+    return f"mkdir -p {ARTIFACTS_FOLDER}\n{hooks}{_exports(verifier)}{TESTS_FOLDER}/test.sh"
 
 
 def _unsupported(folder: Path, config: dict[str, Any]) -> Iterator[str]:
@@ -105,7 +111,9 @@ def _unsupported(folder: Path, config: dict[str, Any]) -> Iterator[str]:
             yield f"it needs {need} (`environment.{key}`)"
     if environment.get("os", "linux").lower() != "linux":
         yield "it needs a Windows container"
-    if verifier.get("environment") or (folder / "tests/Dockerfile").exists():
+    its_own = verifier.get("environment")
+    is_separate = its_own is not None or verifier.get("environment_mode") == "separate"
+    if is_separate and ((its_own or {}).get("docker_image") or (folder / "tests/Dockerfile").exists()):
         yield "its verifier needs an image of its own"
     if not (environment.get("docker_image") or (folder / "environment/Dockerfile").is_file()):
         yield "it has neither environment/Dockerfile nor a `docker_image`"

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from patchjudge.interop.harbor.dockerfile import environment_files, workdir_of
-from patchjudge.interop.harbor.verifier import verifier_files
+from patchjudge.interop.harbor.verifier import collect_command, verifier_files
 from patchjudge.interop.writers.output import FileNames
 from patchjudge.pipeline.sandbox_patch import task_for_sandbox
 from patchjudge.records.base import Blob, as_bytes
@@ -87,18 +87,28 @@ def _config(task: Task, settings: Settings) -> str:
     return f"""schema_version = "1.0"
 
 [metadata]
-instance_id = {json.dumps(task.instance_id, ensure_ascii=False).replace(chr(127), "")}
+instance_id = {_quoted(task.instance_id)}
 
 [agent]
 timeout_sec = {float(settings.max_seconds)}
 
 [verifier]
 timeout_sec = {float(settings.test_timeout)}
+environment_mode = "separate"
+
+[[verifier.collect]]
+command = {_quoted(collect_command(task))}
+timeout_sec = {float(settings.test_timeout)}
 
 [environment]
 build_timeout_sec = {float(settings.build_timeout)}
 memory_mb = {settings.memory_mb}
 """
+
+
+def _quoted(text: str) -> str:
+    """As a string of TOML."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "")
 
 
 def _write(folder: Path, original: Task, files: dict[str, bytes | str]) -> None:

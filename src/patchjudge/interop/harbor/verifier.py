@@ -1,4 +1,4 @@
-"""The `tests` folder of an exported task: it saves the patch, runs the hidden tests and writes the reward."""
+"""The `tests` folder of an exported task: it applies the patch, runs the hidden tests and writes the reward."""
 
 import json
 import shlex
@@ -10,7 +10,7 @@ from patchjudge.diff import parse
 from patchjudge.diff.apply import is_inside, paths_of
 from patchjudge.interop.harbor.dockerfile import SNAPSHOT, START, workdir_of
 from patchjudge.interop.readers.harbor_job import PATCH, TASK_ID
-from patchjudge.records.harness import RESULTS_FOLDER, TESTS_FOLDER
+from patchjudge.records.harness import ARTIFACTS_FOLDER, RESULTS_FOLDER, TESTS_FOLDER
 from patchjudge.records.shell import Shell
 from patchjudge.records.task import Task
 from patchjudge.sandbox.shell import in_folder, python_path_script
@@ -19,14 +19,19 @@ from patchjudge.verify.graded_tests import from_root, reference_paths
 from patchjudge.verify.reports import file_of
 from patchjudge.verify.targets import WHOLE_COMMAND, Targets, may_change_tests
 
+_HANDED_OVER = f"{ARTIFACTS_FOLDER}/{PATCH}"
+_PRINT_PATCH = f'git diff-tree -p --binary "$(cat {START})" "$( {SNAPSHOT} )"'
 _SCRIPT = f"""#!/bin/bash
 mkdir -p {RESULTS_FOLDER}; rm -f {RESULTS_FOLDER}/reward.json; echo 0 >{RESULTS_FOLDER}/reward.txt
 cd "$workdir" || exit
 start=$(cat {START})
 
-# Keep the agent's patch, so that it can be judged.
+# Keep the agent's patch, so that it can be judged. A container that the agent did not work in has yet to get it.
 cp {TESTS_FOLDER}/{TASK_ID} {RESULTS_FOLDER}
-git diff --binary "$start" "$( {SNAPSHOT} )" >{RESULTS_FOLDER}/{PATCH}
+{_PRINT_PATCH} >{RESULTS_FOLDER}/{PATCH}
+if [ ! -s {RESULTS_FOLDER}/{PATCH} ] && [ -s {_HANDED_OVER} ]; then
+    cp {_HANDED_OVER} {RESULTS_FOLDER}; git apply --whitespace=nowarn {_HANDED_OVER} || exit
+fi
 
 # Undo its changes to the graded tests, and add the hidden ones.
 while IFS= read -r -d '' file; do
@@ -47,6 +52,11 @@ class _Files(dict[str, bytes | str]):
 
     def write(self, path: str, data: bytes) -> None:
         self[path.removeprefix(f"{TESTS_FOLDER}/")] = data
+
+
+def collect_command(task: Task) -> str:
+    """Runs in the agent's container when it has finished, and hands its patch to the verifier."""
+    return f"mkdir -p {ARTIFACTS_FOLDER} && cd {shlex.quote(workdir_of(task))} && {_PRINT_PATCH} >{_HANDED_OVER}"
 
 
 def verifier_files(task: Task, targets: Targets) -> dict[str, bytes | str]:
