@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 
@@ -90,6 +91,7 @@ def test_a_task_with_no_repository_says_so(tmp_path, docker):
         ({"environment/docker-compose.yaml": ""}, "of Harbor cannot be tested: it needs the services"),
         ({"task.toml": "[[steps]]\nname = 'a'", "instruction.md": None}, "several steps"),
         ({"task.toml": "[environment]\ngpus = 1"}, "needs a GPU"),
+        ({"task.toml": "verifier.environment_mode = 'separate'", "tests/Dockerfile": ""}, "an image of its own"),
         ({"tests/test.sh": None}, "no tests/test.sh"),
         ({"environment/Dockerfile": None}, "neither environment/Dockerfile"),
         ({"task.toml": "[task"}, "is not TOML"),
@@ -112,6 +114,16 @@ def test_an_export_reads_back_the_same_and_grades_alike_with_no_repository_here(
     (task,) = load_tasks(tmp_path / "out")
     weakened = WRONG_FIX + patch("tests/test_calc.py", OLD_TESTS, "def test_add(): ...\ndef test_double(): ...\n")
     assert outcomes(task, [FIX, weakened], docker(task), tmp_path / "run") == ["passed", "failed"]
+
+    # As in Harbor: the agent's container hands its patch to the verifier's.
+    (folder,) = (tmp_path / "out").iterdir()
+    (hook,) = tomllib.loads((folder / "task.toml").read_text())["verifier"]["collect"]
+    for part, script in (("solution", f"/solution/solve.sh; {hook['command']}"), ("tests", "/tests/test.sh")):
+        mounts = [f"--volume={folder / part}:/{part}", f"--volume={tmp_path / 'logs'}:/logs"]
+        script += "; chmod -R a+rwX /logs /tests /solution 2>/dev/null; :"
+        subprocess.run(["docker", "run", "--rm", "--network=none", *mounts, task.image, "sh", "-c", script], check=True)
+    assert (tmp_path / "logs/verifier/reward.txt").read_text() == "1\n"
+    assert "+    return a + b" in (tmp_path / "logs/verifier/model.patch").read_text()
 
 
 def test_an_export_works_out_missing_lists_and_leaves_edits_and_untestable_tasks_alone(tmp_path, caplog):

@@ -8,7 +8,8 @@ import pytest
 
 from patchjudge import pipeline
 from patchjudge.records.attempt import Attempt, Prediction
-from patchjudge.records.errors import InputError
+from patchjudge.records.errors import InputError, SandboxError
+from patchjudge.sandbox.clones import base_repository
 from patchjudge.tasks import complete, load_tasks, read_predictions
 from patchjudge.tasks.writing import row_of
 from support.commands import write_rows
@@ -244,6 +245,42 @@ def test_such_rows_do_not_stop_the_rest_and_a_missing_service_is_named(rows, ima
 def test_a_rows_own_command_wins_over_its_sets(rows, tmp_path):
     (task,) = load(tmp_path, rows["gym"] | {"test_command": "make test"})
     assert (task.test_command, task.image, task.harness) == ("make test", None, None)
+
+
+def test_swe_rebenchs_interface_joins_the_statement_once(rows, tmp_path):
+    (task,) = load(tmp_path, rows["rebench"] | {"interface": "add(a, b)"})
+    assert task.problem_statement == "`add` subtracts.\n\n## Interface\n\nadd(a, b)"
+    assert load(
+        tmp_path, rows["rebench"] | {"problem_statement": task.problem_statement, "interface": "add(a, b)"}
+    ) == [task]
+
+
+def test_a_submodule_that_the_sets_images_lack_is_not_fetched(rows, tmp_path):
+    repo = tmp_path / "clones/moto"
+    first = commit(repo, {".gitmodules": f'[submodule "big"]\npath = big\nurl = {tmp_path / "absent"}\n'})
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{first},big")
+    git(repo, "commit", "-qm", "Add a submodule")
+    (task,) = load(tmp_path, rows["gym"] | {"base_commit": git(repo, "rev-parse", "HEAD")})
+    settings = settings_for("none", clones=repo.parent)
+    assert git(base_repository(task, settings), "ls-tree", "HEAD", "big").startswith("160000")
+    with pytest.raises(SandboxError, match="cannot fetch"):
+        base_repository(task.replace(harness=None), settings)
+
+
+def test_with_no_image_an_r2e_gym_row_runs_under_its_own_runner(rows, clones, tmp_path):
+    runs = {
+        "test_file_names": ["test_1.py", "unittest_custom_runner.py"],
+        "test_file_codes": [
+            "",
+            "from calc import add\nprint('PASSED' if add(2, 3) == 5 else 'FAILED', 'test_1::T::a')",
+        ],
+        "new_commit_res_stdout": "PASSED test_1::T::a",
+    }
+    row = rows["r2e"] | {"execution_result_content": runs, "expected_output_json": {"T.a": "PASSED"}}
+    (task,) = load(tmp_path, row)
+    command = task.test_command.replace("python", f"PYTHONPATH=. {sys.executable}")
+    results = evaluate([task.replace(repo="calc", test_command=command)], tmp_path, "none", [FIX, ""], clones=clones)
+    assert [result.outcome for result in results] == ["passed", "failed"]
 
 
 def test_multi_swe_benchs_predictions_name_a_pull_request(rows, tmp_path):
