@@ -71,6 +71,13 @@ def test_a_command_keeps_its_options_and_loses_its_filters(command, part, widene
     assert parsed.for_parts([part]) == widened
 
 
+def test_a_file_that_is_excluded_is_not_one_that_is_named():
+    parsed = parse("vitest run --exclude test/a.js")
+
+    assert parsed.covers("src/b.test.ts")
+    assert parsed.for_parts(["src/b.test.ts"]) == "vitest run --exclude test/a.js src/b.test.ts"
+
+
 @pytest.mark.parametrize(
     ("command", "left"),
     [

@@ -14,7 +14,10 @@ _PLAIN = rf"(?: *{_WORD.pattern})++"
 # Plain commands joined by `&&`, perhaps in brackets, and then whatever their output goes through.
 _SHAPE = re.compile(rf"(\(?)({_PLAIN}(?: *&&{_PLAIN})*+)( *(?:2>&1 *)?(?:(?:\)|\|(?!\|))(?s:.*))?)")
 _LAUNCHER = rf"(?:(?:\w+={_WORD.pattern}|env|timeout \w+|npx|yarn|pnpm|bundle|exec|php|--[\w-]+) +)*(?:[\w./-]*/)?"
-_TAKE_A_PATH = re.compile(r"-[Icr]|--(require|import|file|config|configuration|bootstrap|root|rootDir|dir)|-coverpkg")
+_TAKE_A_PATH = re.compile(
+    r"-[Icr]|--(require|import|file|config|configuration|bootstrap|root|rootDir|dir)|-coverpkg"
+    r"|--(exclude(-pattern)?|ignore|testPathIgnorePatterns)"
+)
 _TAKE_NOTHING = re.compile(r"--|.*=.*|--no-.*|-(v|race|short|cover|json)|--(verbose|silent|ci|run|runInBand|coverage)")
 _SUPPORT = re.compile(
     r"(^|/)(_*(fixtures?|mocks|helpers?|support)_*|testdata|node_modules|vendor)/|(^|/)(test_)?(helpers?|setup)\.\w+$"
