@@ -19,7 +19,7 @@ _KINDS = {
     ChangeKind.FIX: "It reads as a fix, so a test should fail without it.",
     ChangeKind.FEATURE: "It reads as a feature, so tests should cover what is new, and the rest should work as before.",
     ChangeKind.REFACTORING: "It reads as a refactoring, so behaviour and public names should stay the same.",
-    ChangeKind.OTHER: "It reads as no bug fix, feature or refactoring, so its code only has to break nothing.",
+    ChangeKind.OTHER: "The description does not say whether behaviour changes. Where it does, a test should show it.",
     ChangeKind.TESTS: "It changes tests and no shipped code, so they should pass and check no less than before.",
     ChangeKind.DOCS: "It changes only documentation and comments.",
     ChangeKind.DEPENDENCIES: "It changes dependencies, so they should install and the old tests should pass.",

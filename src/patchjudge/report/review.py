@@ -90,7 +90,7 @@ def _comment_blocks(account: Account) -> Iterator[str]:
         yield "#### Waivers"
         yield "\n".join(_fitted((f"- {_short(_waiver_line(waiver))}" for waiver in score.waivers), "waivers"))
     yield from _folded("How this was judged", _comment_method(account))
-    if score.how_sure:
+    if score.how_sure and not account.result.task.pull_request:
         yield f"**How sure:** {prose(score.how_sure)}"
     if score.value is not None:
         yield f"**Verdict: {score.verdict}.** {account.verdict} MergeScore {score.value:.1f} of 100."
@@ -127,6 +127,9 @@ def _comment_method(account: Account) -> Iterator[str]:
     score = account.score
     yield _bullets([*account.method, _points_lost(score), f"Judge: {score.judge} {score.version}".strip() + "."])
     yield _bullets(score.explanation.splitlines())
+    # The chance is calibrated on agents' patches, so it is no headline for a contributor.
+    if score.how_sure and account.result.task.pull_request:
+        yield f"How sure: {prose(score.how_sure)}"
     waivable = any(finding.line and finding.severity is not Severity.BLOCKER for finding in score.findings)
     if waivable and account.result.task.pull_request:
         yield "If a finding is mistaken, put `patchjudge: ignore[RULE] your reason` in a comment on its line."

@@ -178,6 +178,12 @@ _WORDINGS = {
         (add|implement|support|introduc|allow|enabl|expos|provid|accept)(e?[sd]?|ing)\b|new\b
     """),
 }
+_SAME_BEHAVIOUR = any_of(r"""
+    (this is )?(an? )?(pure|purely an?|just an?|only an?) (refactor\w*|clean-?up)
+    (the )?(output|behaviou?r|results?) (is|are|stays?|remains?) (unchanged|the same|identical)
+    no (functional|behaviou?r(al)?) changes?( (is |are )?intended)?
+""")
+"""Whole sentences. With more words, as in "the output is unchanged by default", the claim is a smaller one."""
 _FIXES = re.compile(r"(fix(e[sd])?|bug)\b.*\w|traceback \(most recent")
 _NOT_SAID = re.compile(r"<!--.*?(-->|\Z)|```.*?(```|\Z)|^[ \t]*[-*] \[ \][^\n]*", re.DOTALL | re.MULTILINE)
 """What a template leaves in a description, and quoted code."""
@@ -190,6 +196,9 @@ def claimed_kind(description: str) -> ChangeKind | None:
     """What the title says that a change is. A later paragraph, such as another commit's message, can add to it."""
     title, *others = headlines(description) or [""]
     claim = _claim(title)
+    sentences = (" ".join(each.split()) for each in re.split(r"\.(?:\s|$)|\n\n", _said(description)))
+    if not (claim or title.startswith("revert")) and any(map(_SAME_BEHAVIOUR.fullmatch, sentences)):
+        claim = ChangeKind.REFACTORING
     if claim is ChangeKind.REFACTORING and {ChangeKind.FIX, ChangeKind.FEATURE}.intersection(map(_claim, others)):
         return None
     fixes = any(_FIXES.match(line) and _claim(line) is ChangeKind.FIX for line in others)
@@ -198,8 +207,11 @@ def claimed_kind(description: str) -> ChangeKind | None:
 
 def headlines(description: str) -> list[str]:
     """The first line of each paragraph and list item, in lower case. The first of them is the title."""
-    text = _NOT_SAID.sub("", description[:_LONGEST_DESCRIPTION].replace("\r\n", "\n")).strip().lower()
-    return [line.strip()[:_LONGEST_HEADLINE] for line in _HEADLINE.findall(text)]
+    return [line.strip()[:_LONGEST_HEADLINE] for line in _HEADLINE.findall(_said(description))]
+
+
+def _said(description: str) -> str:
+    return _NOT_SAID.sub("", description[:_LONGEST_DESCRIPTION].replace("\r\n", "\n")).strip().lower()
 
 
 def _claim(headline: str) -> ChangeKind | None:

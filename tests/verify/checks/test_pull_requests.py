@@ -87,6 +87,13 @@ def test_an_empty_claim_of_a_fix_is_not_merged(judge):
     assert result.score.verdict != "merge"
 
 
+def test_a_new_test_that_passes_either_way_is_questioned_whatever_the_title(judge):
+    result = judge("Totals stay above zero", FIXED, with_test("self.assertEqual(shop.total([3], 1), 2)"))
+
+    assert ("unguarded-change", "minor", "test_shop.py:16") in found(result)
+    assert result.score.verdict == "minor"
+
+
 def test_a_test_that_asserts_nothing_of_the_new_code_is_noticed(judge, tmp_path):
     code = f"{CODE}\n\ndef tax(price):\n    rate = 0.2\n    return price * rate\n"
 
@@ -130,6 +137,17 @@ def test_a_refactoring_may_change_no_result(judge, condition, expected):
 
     assert [each.severity for each in result.verification.findings] == expected
     assert detail(result.verification, "behaviour").startswith("Behaviour changed" if expected else "Behaviour is the")
+
+
+@pytest.mark.parametrize(
+    ("body", "severity"),
+    [("", "minor"), ("Output is unchanged.", "major"), ("Output is unchanged for light parcels.", "minor")],
+)
+def test_another_result_that_no_test_asks_for_is_questioned(judge, body, severity):
+    result = judge(f"Use >= in shipping\n\n{body}", CODE.replace("weight > 10", "weight >= 10"), kind="native")
+
+    assert ("unexplained-change", severity, "shop.py:10") in found(result)
+    assert result.score.verdict == "minor"
 
 
 @pytest.mark.parametrize("runner", ["unittest", "pytest"])

@@ -74,6 +74,11 @@ class Branch:
         """Whether the description has a word of one of these names, in any form."""
         return not _stems(" ".join(names)).isdisjoint(_stems(self.description))
 
+    def describes(self, part: Part) -> bool:
+        """Whether the description has every word of the name of the part's function, or of a special method's class."""
+        names = (re.sub(r"\.__\w+__$", "", scope).rpartition(".")[2] for scope in part.scopes)
+        return any(stems and stems <= _stems(self.description) for stems in map(_stems, names))
+
     @cached_property
     def own_selection(self) -> Selection:
         """What runs the tests that it changes."""

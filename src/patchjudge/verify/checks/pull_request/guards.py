@@ -120,9 +120,7 @@ class _Trial:
         old = [] if branch.claims_no_change else [part for part in branch.parts if not part.is_new]
         if old == branch.parts and len(old) == len(branch.code) == 1 and new_tests.failing_without(branch):
             fates[old.pop().taken_out] = Fate.NOTICED
-        yield from (
-            part.taken_out for part in sorted(old, key=lambda part: branch.mentions(part.scopes))[: room * 2 // 3]
-        )
+        yield from (part.taken_out for part in sorted(old, key=branch.describes)[: room * 2 // 3])
 
         def is_settled(part: Part) -> bool:
             fate = fates.get(part.taken_out)
@@ -164,12 +162,8 @@ def _spread(mutants: Sequence[Mutant], room: int) -> list[Mutant]:
 def _report(branch: Branch, survivors: Sequence[Mutant], guarded: int) -> None:
     report = branch.context.report
     for part in branch.unnoticed:
-        rule, message = idle_hunks.RULE, f"All tests pass just the same without the change to {part.name}."
-        if is_stray(branch, part):
-            rule = UNEXPLAINED
-            message += (
-                " The description does not mention it either. Test and describe it, or move it to a change of its own."
-            )
+        rule, advice = _about_an_unnoticed(branch, part)
+        message = f"All tests pass just the same without the change to {part.name}. {advice}"
         report(rule, Severity.MINOR, message, _script(branch, part.taken_out), part.change.path, part.line)
     for mutant in survivors:
         message = f"No test guards this line: all of them still pass when {mutant.how}."
@@ -183,10 +177,22 @@ def _report(branch: Branch, survivors: Sequence[Mutant], guarded: int) -> None:
         report(new_tests.RULE, Severity.MINOR, message, None, branch.tests[0].path, branch.tests[0].first_line)
 
 
-def is_stray(branch: Branch, part: Part) -> bool:
+def _about_an_unnoticed(branch: Branch, part: Part) -> tuple[str, str]:
+    """The rule and the advice for a part that can be taken out with no test failing."""
+    if _is_stray(branch, part):
+        advice = "The description does not mention it either. Test and describe it, or move it to a change of its own."
+        return UNEXPLAINED, advice
+    # In Python, the probes go on to show whether it behaves as it did.
+    if not (branch.claims_a_change or part.change.python or new_tests.failing_without(branch)):
+        advice = "If it behaves differently, add a test that shows how. If not, describe it as a refactoring."
+        return new_tests.RULE, advice
+    return idle_hunks.RULE, "If it is meant to behave differently, add a test that shows how."
+
+
+def _is_stray(branch: Branch, part: Part) -> bool:
     """Whether a part has nothing to do with the description, or with the parts that tests need."""
     needed = [other for other in branch.parts if other not in branch.unnoticed]
-    if not needed or branch.mentions(part.scopes):
+    if not needed or branch.describes(part):
         return False
     names, own = {scope.rpartition(".")[2] for scope in part.scopes}, _new_tokens(part)
     for other in needed:

@@ -38,7 +38,7 @@ def check(branch: Branch) -> str:
         return f"{tests} with the change, and cannot be built or imported without it."
     if unrun := [test for test in new if after.statuses[test] != "passed"]:
         return f"No test fails without the change, but {count(len(unrun), 'new test', 'are')} skipped here."
-    if branch.claims_a_change and branch.parts:
+    if passing or (branch.claims_a_change and branch.parts):
         _report(branch, passing)
     if passing:
         return f"No new test fails without the change: {count(len(passing), 'new test', 'pass')} either way."
@@ -71,13 +71,13 @@ def _without_the_change(branch: Branch) -> Results:
 
 
 def _report(branch: Branch, passing: list[str]) -> None:
-    claim = f"This is described as a {branch.kind}, but"
-    part, selector = branch.parts[0], branch.cache.selector
+    claim = f"This is described as a {branch.kind}, but" if branch.claims_a_change else "This changes the code, but"
+    path, line = next(((part.change.path, part.line) for part in branch.parts), (branch.code[0].path, None))
     if any(_TEST_IN_SOURCE.match(line.text) for change in branch.code for line in change.diff.added):
         return
     if not passing:
         message = f"{claim} no test fails without it. Add one that does, so that the change cannot be lost unnoticed."
-        branch.context.report(RULE, Severity.MINOR, message, None, part.change.path, part.line)
+        branch.context.report(RULE, Severity.MINOR, message, None, path, line)
         return
     tests = first_few([quote(test, 120) for test in passing])
     message = (
@@ -86,6 +86,9 @@ def _report(branch: Branch, passing: list[str]) -> None:
     )
     old = shlex.join(change.path for change in branch.code if not change.new)
     undo = f"git restore --source={branch.cache.task.base_commit[:12]} -- {old}\n" if old else ""
-    place = next((change for change in branch.tests if change.path == branch.path_of(passing[0])), None)
-    path, line = (place.path, place.first_line) if place else (part.change.path, part.line)
-    branch.context.report(RULE, Severity.MAJOR, message, undo + selector.for_files(branch.own_selection), path, line)
+    if place := next((change for change in branch.tests if change.path == branch.path_of(passing[0])), None):
+        path, line = place.path, place.first_line
+    # A change of types alone, or one that claims nothing, may rightly come with tests that already pass.
+    severity = Severity.MAJOR if branch.claims_a_change and branch.parts else Severity.MINOR
+    script = undo + branch.cache.selector.for_files(branch.own_selection)
+    branch.context.report(RULE, severity, message, script, path, line)

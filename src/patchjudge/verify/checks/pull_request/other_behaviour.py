@@ -137,11 +137,10 @@ def _parts_reached(branch: Branch, focus: Focus, found: Difference) -> list[Part
 
 
 def _is_in_doubt(branch: Branch, focus: Focus, found: Difference) -> bool:
-    """Whether it is a new crash, or comes only from parts that no test needs and the description does not name."""
+    """Whether it is a new crash, or comes only from parts that no test needs and no fix or feature describes."""
     parts = _parts_reached(branch, focus, found)
-    return _is_new_crash(found) or (
-        bool(parts) and all(part in branch.unnoticed and not branch.mentions(part.scopes) for part in parts)
-    )
+    meant = (part not in branch.unnoticed or (branch.claims_a_change and branch.describes(part)) for part in parts)
+    return _is_new_crash(found) or (bool(parts) and not any(meant))
 
 
 def _report(branch: Branch, task: ProbedTask, focus: Focus, first: Difference, again: Difference) -> None:
