@@ -4,7 +4,7 @@
 
 CLONES has a clone of each project in pull_request_checks.toml, under its name there. `merged` takes the last commits
 that change source code. `bad` takes each branch named bad/*, of one commit. OUT gets each one's comment and figures,
-and what is there already is not judged again.
+and what is there already is not judged again. Other options go to `patchjudge judge`.
 """
 
 import argparse
@@ -43,7 +43,7 @@ def commits(clone: Path, project: dict, which: str) -> list[str]:
     return list(islice((commit for commit in listed if changes_code(clone, commit)), project["merged"]))
 
 
-def judge(clone: Path, commit: str, test: str, out: Path) -> dict:
+def judge(clone: Path, commit: str, test: str, out: Path, flags: list[str]) -> dict:
     """The base's environment is built first, and nothing about the change is cached."""
     row: dict = {}
     task = Task(instance_id=commit, problem_statement="", repo=str(clone), test_command=test)
@@ -55,7 +55,7 @@ def judge(clone: Path, commit: str, test: str, out: Path) -> dict:
         print(error)
     command = [*PATCHJUDGE, "judge", "--repo", clone, "--base", f"{commit}^!", "--test", test, "--json"]
     with timed(row, "judge"):
-        done = subprocess.run([*command, "--output", f"{out}.md"], capture_output=True, text=True)
+        done = subprocess.run([*command, *flags, "--output", f"{out}.md"], capture_output=True, text=True)
     return json.loads(done.stdout or "{}") | {"timing": row, "errors": done.stderr[-2000:]}
 
 
@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("which", choices=["merged", "regressions", "bad"])
     parser.add_argument("--only", action="append")
     parser.add_argument("--projects", type=Path, default=Path(__file__).with_suffix(".toml"))
-    given = parser.parse_args()
+    given, flags = parser.parse_known_args()
     given.out.mkdir(parents=True, exist_ok=True)
     rows = []
     projects = tomllib.loads(given.projects.read_text())
@@ -75,7 +75,7 @@ def main() -> None:
     for name, commit in in_turns(cases):
         stem = given.out / f"{given.which}-{name}-{commit.replace('/', '-')}"
         if not (saved := Path(f"{stem}.json")).exists():
-            saved.write_text(json.dumps(judge(clones[name], commit, projects[name]["test"], stem)))
+            saved.write_text(json.dumps(judge(clones[name], commit, projects[name]["test"], stem, flags)))
         rows.append(row := json.loads(saved.read_text()))
         findings = [f"{each['severity']} {each['rule']}" for each in row.get("findings") or ()]
         print(name, commit, row.get("verdict"), row["timing"], dict(Counter(findings)), flush=True)
