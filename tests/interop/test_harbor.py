@@ -149,7 +149,7 @@ def trial(name, reward, files):
 
 def test_a_jobs_trials_are_attempts_with_their_patches_conversations_and_rewards(tmp_path, caplog):
     files = {"result.json": {"n_total_trials": 3, "stats": {}}}
-    files |= trial("a", 1.0, {"agent/trajectory.json": TRAJECTORY, "verifier/model.patch": FIX, "agent/x.json": "{"})
+    files |= trial("a", "1.0", {"agent/trajectory.json": TRAJECTORY, "verifier/model.patch": FIX, "agent/x.json": "{"})
     files |= trial("b", 0.5, {"artifacts/logs/artifacts/change.diff": WRONG_FIX})
     files |= trial("c", None, {"agent/notes.txt": ""})
     write(tmp_path / "jobs/one", files)

@@ -58,7 +58,8 @@ class Harness(Record):
 
 
 def is_full_reward(rewards: object) -> bool:
-    """Of several rewards, that named `reward` counts, or else all do."""
+    """Of several rewards, that named `reward` counts, or else all do. Raises ValueError for text that is no number."""
     if isinstance(rewards, dict):
         return bool(rewards) and all(map(is_full_reward, [rewards[REWARD]] if REWARD in rewards else rewards.values()))
-    return isinstance(rewards, int | float) and rewards >= 1
+    number = float(rewards) if isinstance(rewards, str) else rewards
+    return isinstance(number, int | float) and number >= 1
