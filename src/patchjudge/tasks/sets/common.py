@@ -77,8 +77,8 @@ def lines(commands: str | Iterable[str] | None) -> str:
 
 
 def pytest_arguments(tests: list[str]) -> str:
-    """Those that run the files of these tests. Empty if they are not pytest's."""
-    files = dict.fromkeys(found[1] for test in tests if (found := _PYTEST_FILE.match(test)))
+    """Those that run the files of these tests, in pytest's own order. Empty if they are not pytest's."""
+    files = sorted({found[1] for test in tests if (found := _PYTEST_FILE.match(test))})
     # One of mypy's files holds thousands of cases.
     if files and all(file.startswith(("mypy/test/", "mypyc/test/")) for file in files):
         names = dict.fromkeys(re.findall(r"(?m)::([\w-]+)[^:\n]*$", "\n".join(tests)))

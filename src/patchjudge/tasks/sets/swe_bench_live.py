@@ -21,8 +21,7 @@ def testing(columns: Columns) -> Testing:
     if "sweb.eval.win." in image:
         raise Missing("its image is a Windows container")
     tests = lines(decoded(required(columns, "test_cmds")))
-    # The whole suite is listed, with the tests of optional features.
-    harness = {"workdir": "/testbed", "listed_may_be_absent": True, "extras": ("all", "full")}
+    harness = {"workdir": "/testbed", "listed_may_be_absent": True}
     build, show = (lines(decoded(columns.get(name))) for name in ("rebuild_cmds", "print_cmds"))
     if build or show:
         return Testing(image, tests if "pytest" in tests else None, harness | {"script": lines([build, tests, show])})

@@ -13,6 +13,8 @@ _VARIABLES = {
     "ansible/ansible": "export PYTHONPATH=$PWD/lib:$PWD/test/lib:$PWD/test:$PYTHONPATH\n",
     "qutebrowser/qutebrowser": "export QT_QPA_PLATFORM=offscreen\n",
 }
+_PACKAGES = {"ansible/ansible": ("mock", "pytest-mock")}
+"""What the images have, and the repository lists only for its own test tool."""
 _TAGGED_IN_FULL = "instance_element-hq__element-web-ec0f940ef0e8e3b61078f145f34dc40d1938e6c5-vnan"
 _LONGEST_TAG = 128
 
@@ -38,6 +40,7 @@ def testing(columns: Columns) -> Testing:
         "workdir": "/app",
         "prepare": f"git checkout --quiet --force {shlex.quote(base)}",
         "prints_test_patch": _prints_test_patch(required(columns, "before_repo_set_cmd")),
+        "packages": _PACKAGES.get(repo, ()),
         "results": "parsed",
         "script": (
             f"bash {TESTS_FOLDER}/run_script.sh {selected} >{RESULTS_FOLDER}/stdout 2>{RESULTS_FOLDER}/stderr\n"
