@@ -166,7 +166,7 @@ def _report(branch: Branch, survivors: Sequence[Mutant], guarded: int) -> None:
         message = f"All tests pass just the same without the change to {part.name}. {advice}"
         report(rule, Severity.MINOR, message, _script(branch, part.taken_out), part.change.path, part.line)
     for mutant in survivors:
-        message = f"No test guards this line: all of them still pass when {mutant.how}."
+        message = f"No test guards this line: the tests still pass when {mutant.how}."
         report(untested_lines.RULE, Severity.MINOR, message, _script(branch, mutant), mutant.path, mutant.line)
     reported = any(finding.rule == new_tests.RULE for finding in branch.context.findings)
     if branch.claims_a_change and branch.tests and len(survivors) > guarded and not reported:
