@@ -13,7 +13,7 @@ from patchjudge.records.task import Task
 from patchjudge.records.verification import Results, Status
 from patchjudge.verify.commands import Command, OwnCommand, log_of, test_patch_of
 from patchjudge.verify.logs import read_log
-from patchjudge.verify.reports import worst_status
+from patchjudge.verify.reports import file_of, worst_status
 
 _IN_ITS_OWN_ENVIRONMENT = re.compile(r"\b(?:poetry|uv|pdm|pipenv) run (?=py)|(?<!\S)(?:\./)?\.?venv/bin/(?=py)")
 _PARSED_STATUSES: dict[str, Status] = {"PASSED": "passed", "SKIPPED": "skipped"}
@@ -53,7 +53,10 @@ class ListedCommand(OwnCommand):
     ) -> tuple[bytes, Results]:
         log, results = super().run(shell, changed, timeout, set_up=set_up, env=env, only=only)
         unreported = [] if results.steered else [test for test in self._targets if test not in results.statuses]
-        return log, results.replace(statuses=results.statuses | read_log(log, unreported), steps={})
+        logged, listed = read_log(log, unreported), set(self._targets)
+        # A listed class or file stands for the tests in it.
+        rest = {test: its for test, its in results.statuses.items() if test in listed or file_of(test) not in logged}
+        return log, results.replace(statuses=rest | logged, steps={})
 
 
 class ScriptCommand(Command):

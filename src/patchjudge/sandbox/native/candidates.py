@@ -47,7 +47,7 @@ def candidates(task: Task, settings: EnvironmentSettings, committed: date) -> li
         # A pull request that stayed open is based on a commit later than itself.
         days = [min(max(task.created_at.date(), committed) + later, today) for later in _LATER]
     else:
-        days = [today, min(committed, today)]
+        days = [min(committed, today), today] if task.harness else [today, min(committed, today)]
     if not (task.eval_script or override.python or override.packages or override.install or override.as_of):
         days.append(None)
     found = [EnvironmentCandidate(day=day, override=override) for day in dict.fromkeys(days)]
