@@ -10,7 +10,7 @@ from patchjudge.tasks.sets.common import Columns, DataSet, Missing, Testing, com
 NAME = "SWE-bench Pro"
 ALIASES = {"swe-bench-pro": DataSet("ScaleAI/SWE-bench_Pro")}
 _VARIABLES = {
-    "ansible/ansible": "export PYTHONPATH=$PWD/lib:$PWD/test/lib:$PWD/test:$PYTHONPATH\n",
+    "ansible/ansible": "export ANSIBLE_DEVEL_WARNING=false PYTHONPATH=$PWD/lib:$PWD/test/lib:$PWD/test:$PYTHONPATH\n",
     "qutebrowser/qutebrowser": "export QT_QPA_PLATFORM=offscreen\n",
 }
 _PACKAGES = {"ansible/ansible": ("mock", "pytest-mock")}
