@@ -123,9 +123,8 @@ def count_tries(counts):
     PreparedTask.verify = counted
 
 
-def rollouts(options, chance):
+def rollouts(options, patches, chance):
     """Each call's task, patch and note. The new ones are spread evenly, and the others repeat an earlier call."""
-    patches = [(id, patch) for id, own in real_patches(options).items() for patch, _ in own]
     distinct, sent = options.distinct or options.calls, []
     for call in range(options.calls):
         if len(sent) * options.calls <= call * distinct:
@@ -137,7 +136,8 @@ def rollouts(options, chance):
 
 def soak(options):
     chance, counts, values = random.Random(0), Counter(), defaultdict(Counter)
-    planned = list(rollouts(options, chance))
+    outcomes = {(id, patch): resolved for id, own in real_patches(options).items() for patch, resolved in own}
+    planned = list(rollouts(options, list(outcomes), chance))
     calls, distinct = enumerate(planned, 1), len(set(planned))
     kills = set(chance.sample(range(options.coroutines, options.calls), options.kills))
     count_tries(counts)
@@ -165,6 +165,8 @@ def soak(options):
     print(f"{distinct} distinct patches, and {counts['tries'] - distinct} further tries")
     print(f"{sum(own[None] for own in values.values())} calls got no reward")
     print(f"{sum(len(own) > 1 for own in values.values())} of {len(values)} patches got more than one reward")
+    passed = {key: {value >= RANGES[Tier.FLAWED][0] for value in own.keys() - {None}} for key, own in values.items()}
+    print(f"{sum(own == {outcomes[key]} for key, own in passed.items())} always got their published outcome")
 
 
 def policy(options):

@@ -125,6 +125,22 @@ def test_only_an_editable_install_of_plain_sources_is_skipped(tmp_path, install,
     assert (install in script.shortened([changed], system_setup=True, install=True)) is kept
 
 
+def test_only_sympys_runner_is_given_a_hash_seed_and_one_that_is_set_stays(tmp_path):
+    (tmp_path / "bin").mkdir()
+    for name in ("test", "other"):
+        (tmp_path / "bin" / name).write_text('#!/bin/sh\nprintf %s "$PYTHONHASHSEED"\n')
+        (tmp_path / "bin" / name).chmod(0o755)
+
+    def seed_of(command, **variables):
+        script = EvalScript(("set -u",), "", (": '>>>>> Start Test Output'", command, ": '>>>>> End Test Output'"))
+        text = script.shortened([], system_setup=True, install=True)
+        return subprocess.check_output(["bash", "-c", text], cwd=tmp_path, env=variables, text=True)
+
+    assert len({int(seed_of("bin/test -C")) for _ in range(3)}) > 1
+    assert seed_of("bin/test -C", PYTHONHASHSEED="0") == "0"
+    assert seed_of("bin/other -C") == ""
+
+
 @pytest.mark.parametrize("name", ["verified.parquet", "other/multilingual_test.parquet"])
 def test_the_published_scripts_are_understood(shared_data, name):
     for task in load_tasks(shared_data / "tasks" / name):

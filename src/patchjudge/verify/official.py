@@ -40,6 +40,9 @@ _NEEDLESS = re.compile(
 _SYSTEM_SETUP = re.compile(r"sed -i '[^']*' /etc/locale\.gen && locale-gen")
 _INSTALL = re.compile(r"(python -m )?pip install [^&;|]*|python setup\.py (install|develop)")
 _EDITABLE = re.compile(r" -e '?\.(\[[\w,-]+\])?'?( -\S+)*$|setup\.py develop$")
+# Unless it finds a hash seed, SymPy's runner draws one and starts a second Python, which imports everything again.
+_SYMPY_RUNNER = re.compile(r"(^|\s)bin/test\s")
+_DRAW_A_SEED = "export PYTHONHASHSEED=${PYTHONHASHSEED:-$((RANDOM << 15 | RANDOM))}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +99,8 @@ class EvalScript:
                 return install and (reinstall or not _EDITABLE.search(line))
             return system_setup or not _SYSTEM_SETUP.fullmatch(line)
 
-        return "\n".join([*filter(needed, self.setup), *self.rest])
+        seed = [_DRAW_A_SEED] if _SYMPY_RUNNER.search(self.command) else []
+        return "\n".join([*seed, *filter(needed, self.setup), *self.rest])
 
 
 def with_exit_code(script: str) -> str:
