@@ -1,6 +1,9 @@
-"""The parts of the probes that need no sandbox."""
+"""The parts of the probes that need no task."""
 
 import ast
+import json
+import subprocess
+import sys
 from importlib.resources import files
 from itertools import islice
 from random import Random
@@ -19,6 +22,7 @@ from patchjudge.verify.checks.probes.seeds import Seed, from_issue, seeds_in
 from patchjudge.verify.checks.probes.statements import code_in, needed_for, observing
 from patchjudge.verify.checks.probes.text_mutation import vary_text
 from patchjudge.verify.checks.probes.vocabulary import Vocabulary
+from support.sandboxes import require
 
 
 @pytest.mark.parametrize(
@@ -195,3 +199,19 @@ def test_the_harness_is_written_in_python_3_6():
 
     hints = [node.value.id for node in ast.walk(tree) if isinstance(node, ast.Subscript) and hasattr(node.value, "id")]
     assert not {"list", "dict", "tuple", "set"}.intersection(hints)
+
+
+def test_the_harness_does_not_search_an_environment_among_the_temporary_files(tmp_path):
+    require("native")
+    (tmp_path / "harness.py").write_text(files("patchjudge.verify.checks.probes").joinpath("harness.py").read_text())
+    (tmp_path / "plan.json").write_text(json.dumps({"root": ".", "probe_cost": 0, "fork_cost": 0}))
+    temporary = tmp_path / "tmp"
+    for name in ("venv", "fixture"):
+        (temporary / name).mkdir(parents=True)
+        (temporary / name / "file").touch()
+    mounts = ["--dev-bind", "/", "/", "--ro-bind", temporary / "venv", temporary / "venv"]
+    command = ["bwrap", *mounts, "--setenv", "TMPDIR", temporary, sys.executable, "-c"]
+
+    shown = subprocess.check_output([*command, "import harness; print(*harness._temporary_paths())"], cwd=tmp_path)
+
+    assert set(shown.decode().split()) == {str(temporary / name) for name in ("venv", "fixture", "fixture/file")}

@@ -117,7 +117,8 @@ def _other_data(files: List[Tuple[str, str]]) -> Iterator[None]:
     originals = {}
     for path, text in files:
         content = Path(_ROOT, path).read_bytes()
-        for copy in (Path(_ROOT, path), *Path(tempfile.gettempdir()).rglob(Path(path).name)):
+        namesakes = (Path(each) for each in _temporary_paths() if os.path.basename(each) == os.path.basename(path))
+        for copy in (Path(_ROOT, path), *namesakes):
             if copy.is_file() and copy.read_bytes() == content:
                 originals[copy] = content, copy.stat()
                 copy.write_bytes(text.encode())
@@ -132,16 +133,18 @@ def _other_data(files: List[Tuple[str, str]]) -> Iterator[None]:
 @contextmanager
 def _new_files_removed(wanted: bool) -> Iterator[None]:
     """Fixtures keep their folders among the temporary files, and the next probe must find them as this one did."""
-
-    def listing() -> Set[str]:
-        walk = os.walk(tempfile.gettempdir()) if wanted else ()
-        return {os.path.join(folder, name) for folder, folders, files in walk for name in folders + files}
-
-    before = listing()
+    before = set(_temporary_paths() if wanted else ())
     yield
-    for path in sorted(listing() - before, reverse=True):
+    for path in sorted(set(_temporary_paths() if wanted else ()) - before, reverse=True):
         with suppress(OSError):
             os.rmdir(path) if os.path.isdir(path) and not os.path.islink(path) else os.remove(path)
+
+
+def _temporary_paths() -> Iterator[str]:
+    """Read-only folders are not entered. No probe changes them, and a whole environment may be mounted in one."""
+    for folder, folders, files in os.walk(tempfile.gettempdir()):
+        yield from (os.path.join(folder, name) for name in folders + files)
+        folders[:] = [name for name in folders if os.access(os.path.join(folder, name), os.W_OK)]
 
 
 def _in_a_fork(probes: List[Json], names: Json, about: Json, budget: int) -> List[Json]:
