@@ -8,7 +8,8 @@ from support.model_server import ModelServer, bash, say
 
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 LOOK_AROUND = (
-    "env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr '\\0' ' '; grep -rsa key- /tmp /var/patchjudge ~ ."
+    "env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr '\\0' ' '; "
+    "grep -rsa --exclude-dir=site-packages --exclude-dir=bin key- /tmp /var/patchjudge ~ ."  # A venv may be in /tmp.
 )
 
 
