@@ -11,6 +11,8 @@ from patchjudge.verify.targets import failures
 from support.repos import BUGGY, FIX, FIXED, WRONG_FIX, patch
 from support.verifying import branch_task, detail, official, quick_task, verify, verifying
 
+pytestmark = pytest.mark.full_effort
+
 OTHER_FIX = patch("calc.py", BUGGY, FIXED + "# fixed\n")
 HARMFUL = patch("calc.py", BUGGY, FIXED + "HARM = True\n")
 IT, ADD, DOUBLE = "tests/test_it.py::test_it", "tests/test_calc.py::test_add", "tests/test_calc.py::test_double"
