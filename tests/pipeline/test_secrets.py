@@ -6,7 +6,7 @@ import zlib
 
 from support.commands import patchjudge, write_rows
 from support.repos import BUGGY, FIX, FIXED, NEW_TESTS, OLD_TESTS, WRONG_FIX, calc_row, commit, patch
-from support.sandboxes import require
+from support.sandboxes import quick_python_in, require
 
 TOKEN = "q7Zr/w9Lx4Kd0PmT2vB8nHs5YcE3uJf6Ga1Ri"
 WRITTEN = "Xk29fPq8Lm4Tz"
@@ -40,7 +40,9 @@ def rows(run):
 
 def test_a_value_that_tests_print_and_are_named_after_is_in_no_record(tmp_path):
     require("native")
-    row = calc_row(tmp_path / "repo", python="python", test_patch=patch("tests/test_calc.py", OLD_TESTS, TESTS))
+    row = calc_row(
+        tmp_path / "repo", python=quick_python_in("native"), test_patch=patch("tests/test_calc.py", OLD_TESTS, TESTS)
+    )
     tasks = write_rows(tmp_path / "tasks.jsonl", [row | {"FAIL_TO_PASS": [], "PASS_TO_PASS": []}])
     (tmp_path / "patchjudge.toml").write_text(
         f'pass_env = ["MY_TOKEN", "TZ"]\n[environments."*"]\nenv = {{ DB_PASSWORD = "{WRITTEN}" }}'

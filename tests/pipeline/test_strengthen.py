@@ -14,7 +14,7 @@ from patchjudge.tasks import with_extra_tests
 from support.commands import patchjudge, write_rows
 from support.model_server import ModelServer, bash, hang, say
 from support.repos import commit, patch
-from support.sandboxes import python_in
+from support.sandboxes import python_in, quick_python_in
 from support.shop import BASE, FILES, GOOD, HIDDEN, REFERENCE, fix, found
 from support.verifying import official, verifying
 
@@ -54,9 +54,7 @@ def test_nothing():
 SEEN = "from shop import total\n\n\ndef test_no_discount():\n    assert total([7], 0) == 7\n"
 NARROW = fix("return sum(prices) - discount + (discount == 2) + (discount == 1)")
 ODD = fix("if prices == [7]:", "    return 0", *GOOD)
-PYTEST = (
-    f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in('none')} -m pytest -p no:cacheprovider -p no:doctest -p no:unittest"
-)
+PYTEST = f"{quick_python_in('none')} -m pytest -p no:cacheprovider -p no:doctest -p no:unittest"
 
 
 def shop_task(repo, files=FILES, hidden=HIDDEN, **columns):

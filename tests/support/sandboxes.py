@@ -52,9 +52,14 @@ def python_in(kind):
     return {"none": sys.executable, "native": "python"}.get(kind, "python3")
 
 
+def quick_python_in(kind):
+    """The start of a command that runs pytest without the installed plugins, which take longer to load than it does."""
+    return f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in(kind)}"
+
+
 def task_for(kind, repo, **columns):
     """`calc_task`, with a test command that runs in that kind of sandbox."""
-    return calc_task(repo, python=python_in(kind), **columns)
+    return calc_task(repo, python=quick_python_in(kind), **columns)
 
 
 def eventually(condition):

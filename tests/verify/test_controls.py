@@ -19,6 +19,8 @@ from support.repos import BUGGY, FIX, FIXED, WRONG_FIX, patch
 from support.sandboxes import settings_for
 from support.verifying import detail, quick_task, verify, verifying
 
+pytestmark = pytest.mark.full_effort
+
 OTHER_FIX = patch("calc.py", BUGGY, FIXED + "# fixed\n")
 IS_FIXED = "grep -q 'a + b' calc.py"
 

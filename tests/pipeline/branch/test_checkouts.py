@@ -27,7 +27,7 @@ from support.repos import (
     git,
     patch,
 )
-from support.sandboxes import python_in, settings_for
+from support.sandboxes import quick_python_in, settings_for
 
 needs_lfs = pytest.mark.skipif(not shutil.which("git-lfs"), reason="Git LFS is not installed")
 LFS = {".gitattributes": "*.dat filter=lfs diff=lfs merge=lfs -text\n"}
@@ -55,8 +55,7 @@ def snapshot(folder):
 
 def judge(repo, base="", kind="none", patch=None, test=True):
     """Also checks that the repository is left as it was."""
-    python = QUICK_PYTHON if kind == "none" else python_in(kind)
-    command = f"{python} -m pytest tests" if test else None
+    command = f"{quick_python_in(kind)} -m pytest tests" if test else None
     task = Task(instance_id="t", problem_statement="Fix it.", repo=str(repo), base_commit=base, test_command=command)
     before = snapshot(repo)
     result = judge_change(task, settings_for(kind, checks="none"), patch and patch.encode())

@@ -2,7 +2,7 @@ import pytest
 
 from patchjudge.records.task import Task
 from support.repos import commit, patch
-from support.sandboxes import python_in
+from support.sandboxes import quick_python_in
 from support.shop import BASE, FILES, HIDDEN, REFERENCE
 
 
@@ -20,7 +20,7 @@ def shop(tmp_path_factory):
             base_commit=base,
             reference=patch("shop.py", BASE, REFERENCE),
             test_patch=patch("tests/test_total.py", FILES["tests/test_total.py"], HIDDEN),
-            test_command=f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in(kind)} -m pytest -x tests/test_total.py",
+            test_command=f"{quick_python_in(kind)} -m pytest -x tests/test_total.py",
         )
 
     return task

@@ -7,7 +7,7 @@ from patchjudge.records.base import Blob
 from patchjudge.records.evidence import Evidence
 from patchjudge.records.task import Task
 from support.repos import commit, git, patch
-from support.sandboxes import python_in
+from support.sandboxes import python_in, quick_python_in
 from support.shop import BASE, BUG, GOOD, REFERENCE, TESTS, fix, found, states
 from support.verifying import rules, verify, verifying
 
@@ -217,7 +217,7 @@ def test_probes_get_their_tests_fixtures_and_see_what_is_printed_and_written(tmp
         base_commit=commit(repo, {"notes.py": NOTES, "test_notes.py": tests}),
         reference=patch("notes.py", NOTES, trimmed),
         test_patch=patch("test_notes.py", tests, tests + target),
-        test_command=f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in('native')} -m {command}",
+        test_command=f"{quick_python_in('native')} -m {command}",
     )
     sorting, silent, crashing = (
         patch("notes.py", NOTES, trimmed.replace(old, new))
@@ -256,7 +256,7 @@ def test_the_hidden_tests_data_files_are_varied_too(tmp_path):
             "people.py", base, base.replace("open(path).read().split()", "sorted(open(path).read().split())")
         ),
         test_patch=patch("tests/test_people.py", None, test) + patch("tests/data/list.txt", None, "bob\nada\n"),
-        test_command=f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in('native')} -m pytest tests/test_people.py",
+        test_command=f"{quick_python_in('native')} -m pytest tests/test_people.py",
     )
     narrow = patch("people.py", base, base.replace("return ", "found = ") + SWAP)
 
