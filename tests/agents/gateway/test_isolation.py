@@ -1,5 +1,9 @@
 """The gateway is all that a sandbox can reach, and the key stays outside."""
 
+import shlex
+import sys
+from pathlib import Path
+
 import pytest
 
 from patchjudge.records.errors import InputError, SandboxError
@@ -7,9 +11,11 @@ from patchjudge.sandbox import ports
 from support.model_server import ModelServer, bash, say
 
 FIX = "sed -i 's/a - b/a + b/' calc.py"
+OWN_VENV = shlex.quote(Path(sys.prefix).name)
+"""The native sandbox shows it, read-only. In /tmp it would be searched too."""
 LOOK_AROUND = (
     "env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | tr '\\0' ' '; "
-    "grep -rsa --exclude-dir=site-packages --exclude-dir=bin key- /tmp /var/patchjudge ~ ."  # A venv may be in /tmp.
+    f"grep -rsa --exclude-dir={OWN_VENV} key- /tmp /var/patchjudge ~ ."
 )
 
 
