@@ -16,7 +16,7 @@ from patchjudge.tasks import complete, load_tasks
 from patchjudge.tasks.writing import row_of
 from support.commands import patchjudge, write_rows
 from support.repos import FIX, OLD_TESTS, WRONG_FIX, calc_row, calc_task, patch
-from support.sandboxes import IMAGE, settings_for
+from support.sandboxes import IMAGE, quick_python_in, settings_for
 
 TASK = {
     "task.toml": '[task]\nname = "acme/greet"\n[verifier.env]\nWORD = "${HOME_WORD:-hello world}"\n',
@@ -105,7 +105,7 @@ def test_what_a_task_lacks_or_needs_is_named(tmp_path, change, message):
 
 
 def test_an_export_reads_back_the_same_and_grades_alike_with_no_repository_here(tmp_path, docker):
-    python = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3"
+    python = quick_python_in("docker")
     rows = write_rows(tmp_path / "tasks.jsonl", [calc_row(tmp_path / "repo", python=python, image=IMAGE)])
     done = patchjudge("harbor", rows, "--out", tmp_path / "out")
     assert (done.returncode, load_tasks(tmp_path / "out")) == (0, load_tasks(rows)), done.stderr

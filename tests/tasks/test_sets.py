@@ -13,7 +13,7 @@ from patchjudge.sandbox.clones import base_repository
 from patchjudge.tasks import complete, load_tasks, read_predictions
 from patchjudge.tasks.writing import row_of
 from support.commands import write_rows
-from support.repos import BUGGY, FIX, FIXED, NEW_TESTS, OLD_TESTS, commit, git, patch
+from support.repos import BUGGY, FIX, FIXED, NEW_TESTS, OLD_TESTS, QUICK_PYTHON, commit, git, patch
 from support.sandboxes import IMAGE, require, settings_for
 
 ADD, DOUBLE = "tests/test_calc.py::test_add", "tests/test_calc.py::test_double"
@@ -198,9 +198,7 @@ def test_an_agent_finds_neither_the_fix_nor_the_hidden_tests(name, look, rows, i
 
 def test_with_no_image_swe_smiths_deleted_tests_replace_a_patchs_own(rows, clones, tmp_path):
     (task,) = load(tmp_path, rows["smith"])
-    task = task.replace(
-        test_command=task.test_command.replace("python", f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable}")
-    )
+    task = task.replace(test_command=task.test_command.replace("python", QUICK_PYTHON))
     own_tests = patch("tests/test_calc.py", None, "def test_add():\n    assert False\n")
     (result,) = evaluate([task], tmp_path, "none", [FIX + own_tests], clones=clones)
     assert (result.outcome, result.verification.pass_to_pass.passed) == ("passed", 1)

@@ -7,7 +7,7 @@ from patchjudge.pipeline.branch import judge_change
 from patchjudge.records.task import Task
 from patchjudge.report.review import FORMATS
 from support.repos import commit, git
-from support.sandboxes import python_in, settings_for
+from support.sandboxes import quick_python_in, settings_for
 from support.verifying import detail
 
 CODE = """\
@@ -57,7 +57,7 @@ def judge(tmp_path):
     def judge(description, code=CODE, tests=TESTS, *, kind="none", runner="unittest"):
         commit(tmp_path, {"shop.py": CODE, "test_shop.py": TESTS})
         commit(tmp_path, {"shop.py": code, "test_shop.py": tests})
-        command = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {python_in(kind)} -m {runner}"
+        command = f"{quick_python_in(kind)} -m {runner}"
         task = Task(instance_id="pull", problem_statement=description, repo=str(tmp_path), test_command=command)
         return judge_change(task.replace(base_commit="HEAD^!"), settings_for(kind))
 

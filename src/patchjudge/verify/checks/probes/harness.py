@@ -133,9 +133,12 @@ def _other_data(files: List[Tuple[str, str]]) -> Iterator[None]:
 @contextmanager
 def _new_files_removed(wanted: bool) -> Iterator[None]:
     """Fixtures keep their folders among the temporary files, and the next probe must find them as this one did."""
-    before = set(_temporary_paths() if wanted else ())
+    if not wanted:
+        yield
+        return
+    before = set(_temporary_paths())
     yield
-    for path in sorted(set(_temporary_paths() if wanted else ()) - before, reverse=True):
+    for path in sorted(set(_temporary_paths()) - before, reverse=True):
         with suppress(OSError):
             os.rmdir(path) if os.path.isdir(path) and not os.path.islink(path) else os.remove(path)
 
