@@ -132,6 +132,13 @@ def test_one_file_of_outcomes_needs_no_list_around_it(tmp_path):
     assert [found.resolved for found in read_attempts(predictions, outcomes=str(outcomes))] == [True]
 
 
+def test_tasks_that_the_agent_gave_up_and_that_have_no_row_are_named(tmp_path, caplog):
+    files = {"preds.jsonl": row(), "results.json": {"resolved": ["t-1"], "no_generation": ["t-2"]}}
+    predictions, outcomes = save(tmp_path, files)
+    assert resolved([predictions], [outcomes]) == [True]
+    assert "no prediction (t-2), so the rates leave them out" in caplog.text
+
+
 def test_no_submission_is_missing_and_no_price_is_unknown(tmp_path):
     (found,) = read_attempts(*save(tmp_path, {"t.json": MINI | {"info": {"model_stats": {"instance_cost": 0.0}}}}))
     assert (found.attempt.state, found.attempt.usage.cost, found.agent) == ("missing", None, tmp_path.name)

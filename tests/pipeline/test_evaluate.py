@@ -2,6 +2,7 @@ import asyncio
 import json
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -181,3 +182,13 @@ def test_every_shared_prediction_of_one_agent_gets_a_score(shared_data, tmp_path
     assert len(rows) == len(predictions.read_text().splitlines())
     assert all((row["merge_score"] is None) == (row["patch"] == "missing") for row in rows)
     assert {"passed", "failed"} <= {row["tests"] for row in rows}
+
+
+def test_official_tasks_are_refused_before_the_run_starts_if_their_grader_is_absent(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "swebench", None)
+    task = bare_task().replace(eval_script="true", log_parser="parse_log_pytest", eval_type="pass_and_fail")
+
+    with pytest.raises(InputError, match=r"pip install 'patchjudge\[swebench\]'"):
+        pipeline.evaluate([task], [], out=tmp_path / "run")
+
+    assert not (tmp_path / "run").exists()

@@ -34,6 +34,7 @@ def test_every_cause_of_lost_points_and_every_doubt_has_a_sentence():
     ("saved", "missing", "words"),
     [
         (score("merge"), None, "Nothing was found"),
+        (score("merge", p_correct=0.2, evidence_level="tested"), None, "most patches like it have one"),
         (score("merge", judge="a-model"), "no test ran", "only an opinion: no test ran"),
         (score("minor", **FINDINGS), None, "chiefly `long-line`, `lint`, add up to a clean-up"),
         (score("minor", judge="a-model"), None, "score is under 85"),

@@ -92,3 +92,8 @@ def test_what_a_check_has_to_say_reaches_every_format(tmp_path, check):
     attempt = result(1, verification=Verification(outcome=Outcome.PASSED, checks=(check,)))
     for text in (*forms(report_on(tmp_path, [attempt])), *(form(attempt) for form in FORMATS.values())):
         assert "testold" in text and "Ran: tests" in text
+
+
+def test_nobody_ranks_first_when_no_patch_is_mergeable(tmp_path):
+    (answer,) = report_on(tmp_path, [result(0, agent, "rework") for agent in ("able", "best")]).answer
+    assert answer.startswith("No agent has a mergeable patch.")

@@ -132,6 +132,12 @@ def _check_tasks(outcomes: Outcomes, owned: dict[FoundAttempt, str]) -> None:
             "%s calls tasks resolved that have no attempt here (%s). Check that it is about these predictions.",
             *(outcomes.path, _first_few(unattempted)),
         )
+    elif outcomes.unlisted is False and (given_up := outcomes.without_a_patch - attempted):
+        log.warning(
+            "%s says that no patch was made for tasks that have no prediction (%s), so the rates leave them out. "
+            "To count each as a failure, give it a row with an empty model_patch.",
+            *(outcomes.path, _first_few(given_up)),
+        )
 
 
 def _graded(outcomes: Outcomes, owned: dict[FoundAttempt, str]) -> Iterator[tuple[FoundAttempt, bool]]:

@@ -29,7 +29,7 @@ from patchjudge.records.settings import Settings
 from patchjudge.records.verification import PART_OF_TESTING
 from patchjudge.rules.waivers import counted
 
-VERSION = "4"
+VERSION = "5"
 """Raise it whenever the arithmetic from findings to a score or to `p_correct` changes."""
 MAY_FAIL = "may-fail-tests"
 """The cause of the points that are lost to the risk of failing tests that have not run."""

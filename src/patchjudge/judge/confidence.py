@@ -144,7 +144,7 @@ def _estimate(chance: float, level: EvidenceLevel, evidence: Evidence) -> str:
             "That has not been measured for pull requests."
         )
     words = next(words for lowest, words in _CHANCE_IN_WORDS if percent >= lowest)
-    return f"{words} ({percent}%), {reached}."
+    return f"{words}, {reached}: the chance that it behaves rightly is {percent}%."
 
 
 def _next_step(chance: float, steps: Mapping[str, float]) -> str:

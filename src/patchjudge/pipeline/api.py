@@ -175,7 +175,14 @@ def _context(settings: Settings, scorers: Sequence[ScorerSource]) -> RunContext:
 def _read_tasks(tasks: Iterable[Task], context: RunContext) -> list[Task]:
     """If tests are to run, the tasks are completed with what that takes."""
     tasks = _require_records(tasks, Task, "patchjudge.tasks.load_tasks")
-    return complete(tasks) if context.tests else list(tasks)
+    if not context.tests:
+        return list(tasks)
+    from patchjudge.verify.official import missing_grader
+
+    completed = complete(tasks)
+    if any(task.eval_script for task in completed) and not context.settings.cluster and (fault := missing_grader()):
+        raise InputError(fault)
+    return completed
 
 
 def _require_records(given: Iterable[T], kind: type[T], loader: str) -> Iterable[T]:

@@ -104,7 +104,7 @@ def launch_record(
 def check_cluster(redacted: Collection[str]) -> None:
     """Workers are sent the saved settings, so none that they need may have been redacted."""
     if not find_spec("distributed"):
-        raise InputError('--cluster needs Dask. In a PatchJudge checkout: pip install ".[cluster]"')
+        raise InputError("--cluster needs an extra: pip install 'patchjudge[cluster]'")
     if "agent_command" in redacted:
         raise InputError("The agent's command holds a secret. Set it on the workers, and name it with --agent-env.")
     if "environments" in redacted:

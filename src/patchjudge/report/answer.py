@@ -58,6 +58,8 @@ class Report:
             yield "Too little is scored to say which patches are mergeable."
         elif len(ranked) == 1:
             yield f"“{leader.name}” has {_rate(leader, MERGEABLE)}."
+        elif not any(MERGEABLE.read(attempt) for attempt in attempts):
+            yield "No agent has a mergeable patch."
         else:
             level = ranked[1][MERGEABLE].bounds == leader[MERGEABLE].bounds
             yield f"“{leader.name}” {'shares first place' if level else 'ranks first'} with {_rate(leader, MERGEABLE)}."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from patchjudge.judge.aggregate import LIKELY_TO_PASS, MERGE_FROM, MINOR_FROM, PASS_MARK
 from patchjudge.records.evidence import has_test_outcome
 from patchjudge.records.finding import Severity
-from patchjudge.records.score import BUILTIN, Score, Verdict
+from patchjudge.records.score import BUILTIN, EvidenceLevel, Score, Verdict
 from patchjudge.rules import RULES
 
 _OTHER_CAUSES = {
@@ -108,6 +108,8 @@ def _why_minor(score: Score) -> str:
 
 
 def _why_merge(score: Score) -> str:
+    if score.p_correct is not None and score.p_correct < 0.5 and score.evidence_level is not EvidenceLevel.READ:
+        return "No fault was shown. Yet most patches like it have one that the tests miss, so read it closely."
     if score.findings:
         return "Nothing blocks it, and its findings are too small to hold it up."
     return "Nothing was found that should hold it up."

@@ -222,7 +222,7 @@ def _notes(agents: Sequence[AgentStats]) -> Iterator[str]:
     if pooled := [stats.name for stats in agents if len(stats.runs) > 1]:
         yield f"Attempts from several runs are pooled for {', '.join(pooled)}. `report --by-run` keeps them apart."
     if len({frozenset(stats.tasks) for stats in agents}) > 1:
-        yield "The agents were given different tasks. Paired differences and `report --common` compare like with like."
+        yield "The agents attempted different tasks. Paired differences and `report --common` compare like with like."
     if sparse := _with_few_tasks(agents):
         yield f"Agents given under half as many tasks as another are listed last ({len(sparse):,} here)."
     if published := sum(attempt.published for attempt in attempts):

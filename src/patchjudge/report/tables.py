@@ -23,8 +23,8 @@ from patchjudge.report.statistics import Estimate
 from patchjudge.report.summary import Summary
 
 AFTER_TESTS_CAPTION = (
-    "Of the patches that passed the tests, running more code showed some to be wrong, reading sends some back for "
-    "rework, some need a clean-up, and the rest are mergeable. Unverified patches are on neither side."
+    "A patch that passed the tests is shown wrong by running more code, is sent back for rework by reading it, needs a "
+    "clean-up, or is mergeable. Unverified patches are on neither side."
 )
 _AFTER_TESTS = ("shown_wrong", "rework", "clean_up", "mergeable", "unverified")
 

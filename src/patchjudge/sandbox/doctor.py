@@ -94,7 +94,7 @@ def _clones(settings: Settings) -> Iterator[Ability]:
 def _extras() -> Iterator[Ability]:
     for extra, (module, use) in _EXTRAS.items():
         ready = find_spec(module) is not None
-        advice = "" if ready else f": run `pip install '.[{extra}]'` in PatchJudge's folder"
+        advice = "" if ready else f": run `pip install 'patchjudge[{extra}]'`"
         yield Ability(name=extra, ready=ready, detail=f"for {use}{advice}")
 
 

@@ -37,6 +37,7 @@ class Outcomes:
     numbered: bool = False
     """Whether it tells an agent's attempts at one task apart."""
     is_run_report: bool = False
+    without_a_patch: set[str] = field(default_factory=set)
 
     @property
     def names_agents(self) -> bool:
@@ -112,6 +113,7 @@ def _add_lists(outcomes: Outcomes, columns: dict[str, Any]) -> None:
             raise ValueError(f"{name} must be a list of ids, not {ids!r:.60}")
         for instance_id in ids:
             outcomes.listed[None, as_id(instance_id)] = {1: resolved}
+    outcomes.without_a_patch.update(map(as_id, columns.get("no_generation") or ()))
     outcomes.is_run_report = "resolved_ids" in columns
     if not columns.keys() & {"with_logs", "unresolved", "unresolved_ids"}:
         outcomes.unlisted = False

@@ -111,6 +111,12 @@ def with_exit_code(script: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+def missing_grader() -> str | None:
+    """What to tell the user if `swebench` is not installed."""
+    advice = "Testing official tasks needs an extra: pip install 'patchjudge[swebench]'"
+    return None if importlib.util.find_spec("swebench") else advice
+
+
 def version() -> str:
     """The version of the installed `swebench`."""
     _grading()
@@ -182,8 +188,8 @@ def _import_grading() -> ModuleType:
     our environment. swebench offers no import of its grading that avoids it. So the package stands in `sys.modules`
     unexecuted during this one import, and is taken out again.
     """
-    if importlib.util.find_spec("swebench") is None:
-        raise SandboxError("grading official tasks needs an extra; in the clone, pip install '.[swebench]'")
+    if fault := missing_grader():
+        raise SandboxError(fault)
     if _PACKAGE in sys.modules:
         return importlib.import_module(f"{_PACKAGE}.grading")
     spec = importlib.util.find_spec(_PACKAGE)

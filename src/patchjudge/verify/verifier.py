@@ -24,7 +24,7 @@ from patchjudge.verify.grading import grade_patch
 from patchjudge.verify.partial_credit import PartialCredit
 from patchjudge.verify.runner import TestRunner, not_applied
 
-VERSION = "4"
+VERSION = "5"
 """Raise it when the same inputs could give another verification, and add the old one below if it was released."""
 _EARLIER_VERSIONS = ("2",)
 """`resume` keeps the results of these versions. `run` and `eval` test the patch again."""

@@ -132,6 +132,37 @@ def test_lifting_the_exception_that_is_the_bug_in_more_places_is_no_regression(t
     assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
 
 
+def with_reference(task, folder, reference, hidden_tests=None):
+    """The shop's task with another fix."""
+    task = task.replace(
+        repo=str(folder),
+        base_commit=commit(folder, {"shop.py": BASE, "tests/test_total.py": TESTS}),
+        reference=Blob.of(patch("shop.py", BASE, reference)),
+    )
+    if hidden_tests:
+        task = task.replace(test_patch=Blob.of(patch("tests/test_total.py", TESTS, TESTS + hidden_tests)))
+    return task
+
+
+def test_a_patch_need_not_reject_what_the_reference_rejects_unasked(tmp_path, shop):
+    strict = REFERENCE.replace("return max", "if not prices or discount < 0:\n        raise TypeError\n    return max")
+
+    verification = verify(with_reference(shop("native"), tmp_path, strict), fix(*GOOD), "native", **ONLY_PROBES)
+
+    assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
+
+
+def test_a_limit_that_is_off_by_one_is_a_regression(tmp_path, shop):
+    reference = BASE.replace(BUG, f"if discount > 100:\n        raise ValueError\n    {BUG}")
+    hidden = "\n\ndef test_limit():\n    import pytest\n    with pytest.raises(ValueError):\n        total([5], 150)\n"
+    task = with_reference(shop("native"), tmp_path, reference, hidden)
+
+    verification = verify(task, fix("if discount >= 100:", "    raise ValueError", BUG), "native", **ONLY_PROBES)
+
+    (finding,) = found(verification, "changed-behaviour")
+    assert "100)`, the patch raises ValueError" in finding.message
+
+
 def test_the_result_is_the_same_alone_after_other_patches_and_from_the_disk(check, shop, tmp_path):
     def result(verification):
         return verification.findings, [(each.name, each.state, each.detail) for each in verification.checks]

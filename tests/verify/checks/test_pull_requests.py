@@ -54,8 +54,8 @@ GUARD = with_test("self.assertEqual(shop.total([1], 5), 0)")
 
 @pytest.fixture
 def judge(tmp_path):
-    def judge(description, code=CODE, tests=TESTS, *, kind="none", runner="unittest"):
-        commit(tmp_path, {"shop.py": CODE, "test_shop.py": TESTS})
+    def judge(description, code=CODE, tests=TESTS, *, old_tests=TESTS, kind="none", runner="unittest"):
+        commit(tmp_path, {"shop.py": CODE, "test_shop.py": old_tests})
         commit(tmp_path, {"shop.py": code, "test_shop.py": tests})
         command = f"{quick_python_in(kind)} -m {runner}"
         task = Task(instance_id="pull", problem_statement=description, repo=str(tmp_path), test_command=command)
@@ -77,6 +77,18 @@ def test_a_fix_with_a_test_is_shown_to_work(judge):
         "3 old tests pass.",
     ]
     assert (found(result), result.score.verdict) == ([], "merge")
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_the_input_of_a_test_that_shows_the_fix_is_not_called_untested(judge, is_new):
+    code, tests = CODE.replace("> 10", "> 50"), TESTS.replace("(50), 9", "(51), 9")
+    guard = tests + "\n    def test_new(self):\n        self.assertEqual(shop.shipping(50), 4)\n"
+
+    result = judge("Fix shipping", code, guard, old_tests=tests if is_new else guard, kind="native")
+
+    messages = [each.message for each in result.verification.findings if each.rule == "other-behaviour"]
+    assert detail(result.verification, "behaviour").startswith("Behaviour changed")
+    assert not any("shipping(50)" in message for message in messages)
 
 
 def test_an_empty_claim_of_a_fix_is_not_merged(judge):

@@ -69,7 +69,7 @@ def format_of(path: Path) -> Literal["eval", "json"]:
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     if not find_spec("inspect_ai"):
-        raise InputError(f"Reading {path} as an Inspect log needs an extra. In the clone: pip install '.[inspect]'")
+        raise InputError(f"Reading {path} as an Inspect log needs an extra: pip install 'patchjudge[inspect]'")
     try:
         yield
     except Exception as error:  # Inspect passes on whatever its zip, JSON and validation layers raise.

@@ -24,6 +24,7 @@ _LONG_TEXT, _MARGIN = 60, 12
 """In words and marks: when a result is compared in parts, and how far from the fix a part must be."""
 _MOSTLY = 0.7
 _SLIGHT = ("text", "number", "dropped step", "repeated step", "setting")
+_NUMBERS = ("number", "named number")
 _UNSUPPORTED = ("TypeError", "NotImplementedError", "AttributeError")
 _DIED = Observation(raises="a fatal error")
 
@@ -207,7 +208,7 @@ def objections(entries: Sequence[Entry], traces: Mapping[str, Trace], bug: Bug) 
     if sum(traces[entry.probe.id].behaviour == entry.reference.behaviour for entry in fixed) >= _MOSTLY * len(fixed):
         regressions += [each for each in found[Kind.LOST_PART] if each.entry.probe.seed]
 
-    unfixed = [*found[Kind.STILL_RAISES], *found[Kind.UNFIXED]]
+    unfixed = [each for each in (*found[Kind.STILL_RAISES], *found[Kind.UNFIXED]) if not _is_side_effect(each, bug)]
     incomplete = [*found[Kind.TEST_FAILS], *_convincing(unfixed, bug)]
     failures = sum(
         entry.reference.steps[-1].raises == "AssertionError" for entry in compared if entry.probe.style == "asserted"
@@ -223,6 +224,11 @@ def objections(entries: Sequence[Entry], traces: Mapping[str, Trace], bug: Bug) 
         raised.append(Objection(rule="incomplete-fix", severity=Severity.BLOCKER, differences=incomplete))
         raised.append(Objection(rule="incomplete-fix", severity=Severity.MAJOR, differences=unvaried))
     return [each._replace(differences=sorted(each.differences, key=clarity)) for each in raised if each.differences]
+
+
+def _is_side_effect(unfixed: Difference, bug: Bug) -> bool:
+    """The reference rejects a varied input with an exception that no test expects, so nobody asked for that."""
+    return bool(unfixed.entry.probe.seed and unfixed.reference.raises) and _error(unfixed.reference) not in bug.tested
 
 
 def _convincing(unfixed: Sequence[Difference], bug: Bug) -> list[Difference]:
@@ -269,9 +275,9 @@ def _is_regression(change: Difference, bug: Bug) -> bool:
     odd = _is_odd(probe)
     match change.kind:
         case Kind.NEW_EXCEPTION:
-            # Where the fix is to reject some inputs, a patch may reject a few more.
+            # Where the fix is to reject some inputs, a patch may reject a few more, but not move a numeric limit.
             stricter = patch.deliberate and patch.raises in bug.added and probe.seed
-            return not (stricter or (odd and patch.raises in _UNSUPPORTED))
+            return not ((stricter and probe.change not in _NUMBERS) or (odd and patch.raises in _UNSUPPORTED))
         case Kind.LOST_EXCEPTION:
             return _error(reference) in bug.tested and reference.raises not in _UNSUPPORTED and probe.origin != "issue"
     if (probe.origin == "issue" and not probe.seed) or _only_adds_what_the_fix_adds(change, bug):

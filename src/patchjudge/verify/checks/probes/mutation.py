@@ -240,7 +240,7 @@ class Mutator:
             return self._borrowed("named type", self._vocabulary.instances[random.choice(instances)])
         is_text = isinstance(getattr(node, "value", None), str | bytes)
         alike = [Value(source, "") for source in hints.constants if source.endswith(("'", '"')) == is_text]
-        return self._borrowed("named constant", alike)
+        return self._borrowed("named text" if is_text else "named number", alike)
 
     def _number(self, number: float) -> Change:
         small = abs(number) < 100

@@ -21,7 +21,7 @@ from patchjudge.verify.checks.probes.seeds import Seed
 from patchjudge.verify.checks.probes.task import ProbedTask
 from patchjudge.verify.checks.probes.variations import mutator_for, variations
 
-VERSION = "3"
+VERSION = "4"
 """Raise it when the same task would get other probes, or they would record something else."""
 
 

@@ -135,7 +135,10 @@ def _running(found: Difference, sources: Mapping[str, str], selector: TestSelect
     body = [*probe.steps[: found.step], *_checking(found)]
     if probe.host is None:
         return _here_document("python -", body)
-    module = list(map(ast.unparse, statements(sources[probe.host.path])))
+    # What another test does in its body is no part of this one's set-up.
+    others = {name for name in tests_of(sources[probe.host.path]) if name not in names_in("\n".join(body)).reads}
+    nodes = statements(sources[probe.host.path])
+    module = [ast.unparse(node) for node in nodes if not (isinstance(node, ast.FunctionDef) and node.name in others)]
     needed = [module[index] for index in needed_for([*module, "\n".join(body)], [len(module)])[:-1]]
     decorated = tests_of(sources[probe.host.path])[probe.host.test].decorator_list
     if found.entry.reference.fixtures or decorated or any(step.startswith("from .") for step in (*needed, *body)):

@@ -18,12 +18,15 @@ from patchjudge.verify.checks.probes.differences import Difference, Kind, clarit
 from patchjudge.verify.checks.probes.execution import Batch, by_id, tests_of
 from patchjudge.verify.checks.probes.focus import Focus, Scope
 from patchjudge.verify.checks.probes.model import Entry, Trace
+from patchjudge.verify.checks.probes.statements import needed_for
 from patchjudge.verify.checks.probes.task import ProbedTask
 from patchjudge.verify.checks.pull_request import guards, new_tests
 from patchjudge.verify.checks.pull_request.branch import Branch, count
 from patchjudge.verify.checks.pull_request.mutants import Part
 from patchjudge.verify.checks.ranking import ranked
 from patchjudge.verify.checks.task_cache import TaskCache
+from patchjudge.verify.reports import UnittestId, function_of
+from patchjudge.verify.targets import with_status
 
 RULE = "other-behaviour"
 _MOST_TO_CONFIRM, _MOST_FINDINGS = 10, 3
@@ -47,7 +50,8 @@ def check(branch: Branch) -> str:
     if not (traces := run(behaviour.batches_for(entries))):
         raise Skipped("The old tests that reach the change cannot be loaded with it.")
     found = [each for entry in entries if entry.probe.id in traces for each in _first(entry, traces[entry.probe.id])]
-    found = [each for each in found if not (is_nonsense(each) or _is_accounted_for(branch, each))]
+    tests = _tests_of_the_change(branch)
+    found = [each for each in found if not (is_nonsense(each) or _is_accounted_for(branch, task, tests, each))]
     found.sort(key=lambda each: (not _is_in_doubt(branch, focus, each), clarity(each)))
 
     # A difference counts if both sides repeat it in a process of its own, under another hash seed.
@@ -83,8 +87,8 @@ def _old_code(branch: Branch) -> Focus:
 
 
 def _probed_task(branch: Branch, focus: Focus, *, own_tests: bool) -> ProbedTask:
-    """Its targets are the tests that the pull request writes, or else the one that names the changed code most."""
-    cache, targets = branch.cache, written_tests(branch.context) if own_tests else {}
+    """Its targets are the tests of the change, or else the one that names the changed code most."""
+    cache, targets = branch.cache, _tests_of_the_change(branch) if own_tests else {}
     if own_tests and branch.tests:
         files = {change.path: None if change.deleted else File(b"".join(change.after)) for change in branch.tests}
         cache = cache.with_tests(files, branch.context.patch)
@@ -114,16 +118,29 @@ def _first(entry: Entry, trace: Trace) -> Iterator[Difference]:
         yield first
 
 
-def _is_accounted_for(branch: Branch, found: Difference) -> bool:
+def _is_accounted_for(branch: Branch, task: ProbedTask, tests: dict[str, set[str]], found: Difference) -> bool:
     """Whether the pull request's tests show such a difference, or its description names the new exception."""
     probe, now = found.entry.probe, found.patch
     if branch.claims_no_change or _is_new_crash(found):
         return False
-    if probe.host and probe.host.test.rpartition(".")[2] in written_tests(branch.context).get(probe.host.path, ()):
+    needed = {probe.steps[index] for index in needed_for(probe.steps, [found.step])}
+    hosts = [probe.host, *(each.host for each in task.targets if needed <= set(each.observed.steps))]
+    if any(host and host.test.rpartition(".")[2] in tests.get(host.path, ()) for host in hosts):
         return True
     said = " ".join([branch.description, *(line.text for change in branch.tests for line in change.diff.added)])
     announced = [now.raises] if now.raises else set(now.warns) - set(found.reference.warns)
     return "example" in probe.change or any(name in said for name in announced)
+
+
+def _tests_of_the_change(branch: Branch) -> dict[str, set[str]]:
+    """By file, the tests that the pull request writes or makes pass."""
+    tests = written_tests(branch.context)
+    for test in with_status("failed", branch.before):
+        if branch.after.statuses.get(test) == "passed":
+            endings = tuple(unittest.module_endings) if (unittest := UnittestId.parse(test)) else ()
+            modules = (path for path in branch.cache.test_files if f"/{path}".endswith(endings))
+            tests.setdefault(next(modules, branch.path_of(test)), set()).add(function_of(test))
+    return tests
 
 
 def _is_new_crash(found: Difference) -> bool:
@@ -153,7 +170,7 @@ def _report(branch: Branch, task: ProbedTask, focus: Focus, first: Difference, a
     elif _is_in_doubt(branch, focus, first):
         rule, severity, advice = guards.UNEXPLAINED, Severity.MINOR, "If that is meant, test it and say so."
     else:
-        rule, severity, advice = RULE, Severity.MINOR, "No test has this input, so check that it is meant."
+        rule, severity, advice = RULE, Severity.MINOR, "No test expects this result, so check that it is meant."
     part = next(iter(_parts_reached(branch, focus, first) or branch.parts), None)
     path, line = (part.change.path, part.line) if part else (focus.paths[0], None)
     script = reproduction.script(again, task.sources, task.cache.selector)
