@@ -1,108 +1,63 @@
-"""Rank published agents and measure `select`, with the product's own commands, and print the tables as Markdown.
+"""Rank published agents by resolve rate, and again after the executed checks, and print the table as Markdown.
 
-    python benchmarks/study.py DATA [--run FOLDER]
+    python benchmarks/study.py DATA RUN
 
-DATA holds tasks/verified.parquet, agents/index.json, and agents/<name>/{all_preds.jsonl,results.json}.
+RUN is an `eval` of DATA/agents/*/all_preds.jsonl. Only the agents that attempted every task of it are ranked.
 """
 
 import argparse
-import json
-import re
-import shutil
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator
+from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from patchjudge.report import markdown
-from patchjudge.report.formatting import percent
+from scipy.stats import kendalltau
 
-STRONG = 0.65
+from patchjudge.interop import read_attempts
+from patchjudge.report import markdown, summarise
+from patchjudge.report.answer import Report
+from patchjudge.report.document import as_document
+from patchjudge.report.summary import Scope
+from patchjudge.store import Run
+from patchjudge.tasks import read_outcomes
 
-
-def patchjudge(*arguments: object) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run([sys.executable, "-m", "patchjudge", *map(str, arguments)], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return done
-
-
-def evaluate(data: Path, names: list[str], scratch: Path, run: Path) -> None:
-    """Each submission goes under its folder's name, since some share a model_name_or_path."""
-    arguments: list[object] = []
-    for name in names:
-        folder = shutil.copytree(data / "agents" / name, scratch / name)
-        rows = map(json.loads, (folder / "all_preds.jsonl").read_bytes().splitlines())
-        renamed = "".join(json.dumps(row | {"model_name_or_path": name}) + "\n" for row in rows)
-        (folder / "all_preds.jsonl").write_text(renamed)
-        arguments += [folder / "all_preds.jsonl", "--outcomes", folder / "results.json"]
-    patchjudge("eval", data / "tasks" / "verified.parquet", *arguments, "--out", run)
+PASSED = ("shown_wrong", "rework", "clean_up", "mergeable", "unverified")
+MEASURES = {"Resolved": PASSED, "Not shown wrong": PASSED[1:], "Mergeable": ("mergeable",)}
 
 
-def rate(estimate: dict[str, Any]) -> str:
-    bounds = " to ".join(dict.fromkeys(map(percent, estimate["bounds"])))
-    return "{} ({:.0%} to {:.0%})".format(bounds, *estimate["interval"])
-
-
-def ranking(run: Path, names: list[str]) -> Iterator[str]:
-    report = json.loads(patchjudge("report", run, "--common", "--json", *(f"--agent={name}" for name in names)).stdout)
-    agents = report["agents"]
-    yield f"{len(agents)} agents on their {agents[0]['tasks']} common tasks, by judge version `{agents[0]['version']}`."
-    yield markdown.escape(report["answer"][0])
-
-    def rank(agent: dict[str, Any], measure: str) -> str:
-        return str(1 + sum(other[measure]["bounds"][0] > agent[measure]["bounds"][0] for other in agents))
-
+def ranking(agents, folders):
+    counts = {name: [sum(map(each["standings"].get, own)) for each in agents] for name, own in MEASURES.items()}
+    ranks = {name: [1 + sum(other > count for other in own) for count in own] for name, own in counts.items()}
     rows = [
-        [
-            each["name"],
-            *(cell for measure in ("resolved", "mergeable") for cell in (rank(each, measure), rate(each[measure]))),
-            percent(each["merge_or_minor"]["bounds"][0]),
-            f"{each['merge_score']['mean']:.1f}",
-            next(iter(each["findings"]), "-"),
-        ]
-        for each in agents
+        [folders[each["name"]].name, *(f"{counts[name][row]} ({ranks[name][row]})" for name in MEASURES)]
+        for row, each in sorted(enumerate(agents), key=lambda pair: [own[pair[0]] for own in ranks.values()])
     ]
-    header = ["Agent", "Rank", "Resolved", "Rank", "Mergeable", "With clean-up", "MergeScore", "Commonest finding"]
-    yield markdown.table(header, rows)
-    answers: dict[str, dict[tuple[str, str], str]] = {"resolved": {}, "mergeable": {}, "merge_score": {}}
-    for each in report["comparisons"]:
-        answers[each["measure"]][each["first"], each["second"]] = each["answer"]
-    clear = {name: {pair for pair in own if own[pair] in ("ahead", "behind")} for name, own in answers.items()}
-    yield (
-        f"Allowing for the number of pairs, the resolve rate tells {len(clear['resolved'])} of the "
-        f"{len(answers['resolved'])} pairs of agents apart. The mergeable rate tells {len(clear['mergeable'])} apart, "
-        f"{len(clear['mergeable'] - clear['resolved'])} of which the resolve rate cannot."
-    )
+    print(markdown.table(["Submission", *MEASURES], rows), end="\n\n")
+    print("Standings:", dict(sum((Counter(each["standings"]) for each in agents), Counter())))
+    for name in list(MEASURES)[1:]:
+        print(f"Kendall's tau of Resolved and {name}: {kendalltau(counts['Resolved'], counts[name]).statistic:.2f}")
 
 
-def selection(run: Path, pools: dict[str, list[str]]) -> Iterator[str]:
-    rows = []
-    for pool, names in pools.items():
-        said = patchjudge("select", run, *(f"--agent={name}" for name in names)).stderr
-        figures = dict(re.findall(r"^ *(selected|random|oracle|Gain over random:) +(.+?)\.?$", said, re.MULTILINE))
-        rows.append(
-            [f"{pool} ({len(names)})", *(figures[key] for key in ("random", "selected", "oracle", "Gain over random:"))]
-        )
-    yield markdown.table(["Pool", "Random", "Selected", "Oracle", "Gain over random"], rows)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--run", type=Path, help="keep the run in this folder")
-    given = parser.parse_args()
-    index = json.loads((given.data / "agents" / "index.json").read_text())
-    official = [each for each in index if each["outcome_source"] == "official"]
-    strong = [each["agent"] for each in official if each["resolved"] >= STRONG * each["rows"]]
-    everyone = [each["agent"] for each in index]
-    with tempfile.TemporaryDirectory() as scratch:
-        run = given.run or Path(scratch, "run")
-        evaluate(given.data, everyone, Path(scratch), run)
-        print(*ranking(run, [each["agent"] for each in official]), sep="\n\n", end="\n\n", flush=True)
-        print(*selection(run, {"All agents": everyone, "Strong agents": strong}))
+    parser.add_argument("run")
+    options = parser.parse_args()
+    run = Run.open(options.run)
+    sources = {next(read_attempts(path)).file: path.parent for path in options.data.glob("agents/*/all_preds.jsonl")}
+    folders = {id.agent: sources[planned.file] for id, planned in run.planned.items()}
+    attempts = Counter(id.agent for id in run.planned)
+    names = [name for name, count in attempts.items() if count == max(attempts.values())]
+    report = as_document(Report(summarise([run], scope=Scope(agents=names))))
+    ranking(report["agents"], folders)
+
+    for measure in ("resolved", "mergeable"):
+        answers = [each["answer"] for each in report["comparisons"] if each["measure"] == measure]
+        print(f"Pairs that {measure} tells apart: {answers.count('ahead') + answers.count('behind')} of {len(answers)}")
+    published = {name: read_outcomes(folders[name] / "results.json") for name in names}
+    results = (result for result in run.results() if result.id.agent in published)
+    pairs = (
+        (each.outcome.resolved, published[each.id.agent].get(each.id.agent, each.id.instance_id)) for each in results
+    )
+    print("Resolved here, and as published:", dict(Counter(pairs)))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 import sys
+import threading
 
 import pytest
 
@@ -192,3 +193,18 @@ def test_official_tasks_are_refused_before_the_run_starts_if_their_grader_is_abs
         pipeline.evaluate([task], [], out=tmp_path / "run")
 
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("names", [["a", "b"], ["a"]])
+def test_workers_take_a_task_each_and_share_one_only_when_no_other_is_left(tmp_path, names):
+    both_working, order = threading.Barrier(2, timeout=60), []
+
+    def meet(result):
+        order.append(result.id.instance_id)
+        return both_working.wait() >= 0
+
+    predictions = [prediction(patch, name) for name in names for patch in (FIX, WRONG_FIX)]
+    run = pipeline.evaluate(map(bare_task, names), predictions, out=tmp_path, scorers=[meet], tests=False, workers=2)
+
+    assert set(order[:2]) == set(names)
+    assert all(result.custom["meet"].value for result in run.results())

@@ -5,13 +5,14 @@ the attempts that lack only a score, in batches, and then each attempt as soon a
 """
 
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import chain
 from multiprocessing import TimeoutError as StillWorking
 from multiprocessing.pool import IMapIterator, ThreadPool
+from operator import call
 from queue import SimpleQueue
 from typing import Protocol
 
@@ -104,7 +105,7 @@ class _TaskJob:
     def __init__(
         self, load_task: Callable[[], Task], groups: Sequence[SamePatchGroup], store: ResultStore, context: RunContext
     ) -> None:
-        self.groups = groups
+        self.waiting = deque(groups)
         self._load_task = load_task
         self._store = store
         self._context = context
@@ -118,7 +119,12 @@ class _TaskJob:
             if task := self._open():
                 task.environment()
 
-    def complete(self, group: SamePatchGroup, judge: Callable[[SamePatchGroup], object]) -> None:
+    def complete_next(self, judge: Callable[[SamePatchGroup], object]) -> None:
+        """Another thread may have taken the last group, and then this does nothing."""
+        with self._lock:
+            if not self.waiting:
+                return
+            group = self.waiting.popleft()
         task = self._open()
         assert task
         complete_attempts(group, task, self._store, self._context, judge)
@@ -147,21 +153,30 @@ class _TaskJob:
 def _local_workers(
     jobs: Sequence[_TaskJob], context: RunContext, *, prefetch: bool
 ) -> Iterator[Iterable[SamePatchGroup]]:
-    """Work on the jobs in order. With `prefetch`, starting one also fetches the environment of the next."""
-    work = [(number, group) for number, job in enumerate(jobs) for group in job.groups]
-    threads = min(context.settings.workers or cores(), len(work))
+    """Each thread takes the next job and stays with it. Once none is left to start, threads help with the others.
+
+    Threads that shared a task from its start would all wait while one of them prepared its controls and probes.
+    With `prefetch`, starting a job also fetches the environment of the next.
+    """
+    threads = min(context.settings.workers or cores(), sum(len(job.waiting) for job in jobs))
     to_judge: SimpleQueue[SamePatchGroup | None] = SimpleQueue()
     guarded = context.stop.guarded
 
-    def complete(item: tuple[int, SamePatchGroup]) -> None:
-        number, group = item
-        if prefetch and group is jobs[number].groups[0] and number + 1 < len(jobs):
+    def start(number: int) -> None:
+        if prefetch and number + 1 < len(jobs):
             fetcher.apply_async(guarded(_TaskJob.prefetch), [jobs[number + 1]])
-        jobs[number].complete(group, judge=to_judge.put)
+        while jobs[number].waiting and not context.stop.requested:
+            jobs[number].complete_next(judge=to_judge.put)
 
+    def help_others() -> None:
+        started = jobs
+        while (started := [job for job in started if job.waiting]) and not context.stop.requested:
+            max(started, key=lambda job: len(job.waiting)).complete_next(judge=to_judge.put)
+
+    work = [*(partial(start, number) for number in range(len(jobs))), *[help_others] * threads]
     try:
         with ThreadPool(1) as fetcher, ThreadPool(threads) as pool:
-            pool.map_async(guarded(complete), work, chunksize=1, callback=lambda _: to_judge.put(None))
+            pool.map_async(guarded(call), work, chunksize=1, callback=lambda _: to_judge.put(None))
             yield iter(to_judge.get, None)
     finally:
         for job in jobs:
