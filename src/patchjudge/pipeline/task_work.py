@@ -23,8 +23,6 @@ U = TypeVar("U")
 R = TypeVar("R", bound=Record)
 
 _AFFECT_TESTS = {*SandboxSettings.model_fields, *VerifySettings.model_fields, "environments"}
-_WAITING_PER_THREAD = 4
-"""So that one slow task does not leave the other threads idle."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +67,7 @@ class TaskWork:
         with ThreadPoolExecutor(threads) as pool:
             try:
                 while True:
-                    free = min(room(), _WAITING_PER_THREAD * threads) - len(started)
-                    started.extend(pool.submit(work, item) for item in islice(waiting, max(free, 0)))
+                    started.extend(pool.submit(work, item) for item in islice(waiting, max(room() - len(started), 0)))
                     if not started:
                         return
                     result = started[0].result()
