@@ -39,7 +39,7 @@ def test_each_clean_level_raises_the_chance_and_names_the_next():
     assert scores[1].how_sure.endswith(f"probes or of extra tests would raise it to about {probed:.0%}.")
     assert scores[3].how_sure.endswith("No further check would raise it.")
     for score in scores:
-        assert f"({score.p_correct:.0%})" in score.summary()
+        assert f"behaves rightly is {score.p_correct:.0%}." in " ".join(score.summary().split())
 
 
 @pytest.mark.parametrize("state", ["skipped", "out_of_time", "error"])

@@ -50,6 +50,12 @@ def can_render(patch):
     return bool(files) and simple and _changed(files) == _changed(diff.parse(render(files)).files)
 
 
+def _without_index_lines(patch):
+    """Where a file has two diffs, those lines say whether the second follows the first, and so are no mere format."""
+    headers = re.findall(rb"(?m)^diff --git .*", patch)
+    return re.sub(rb"(?m)^index .*\n", b"", patch) if len(headers) == len(set(headers)) else patch
+
+
 def _changed(files):
     return [(file.added, file.removed) for file in files]
 
@@ -63,7 +69,7 @@ REFORMATS = {
     "one line of context": lambda patch: render(_files(patch), context=1),
     "other section text": lambda patch: render(_files(patch), section=" def elsewhere(self):"),
     "files reversed": lambda patch: render(sorted(_files(patch), key=lambda file: file.path, reverse=True)),
-    "no index lines": lambda patch: re.sub(rb"(?m)^index .*\n", b"", patch),
+    "no index lines": _without_index_lines,
     "trimmed": lambda patch: patch.strip() if not re.search(rb"(?m)^[-+].*\s\n\s*\Z|^[-+]\s*\Z", patch) else patch,
     "fenced": lambda patch: b"Here is the fix:\n\n```diff\n" + diff.clean(patch) + b"```\n",
 }
