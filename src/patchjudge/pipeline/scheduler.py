@@ -173,7 +173,10 @@ def _local_workers(
         while (started := [job for job in started if job.waiting]) and not context.stop.requested:
             max(started, key=lambda job: len(job.waiting)).complete_next(judge=to_judge.put)
 
-    work = [*(partial(start, number) for number in range(len(jobs))), *[help_others] * threads]
+    work: list[Callable[[], None]] = [
+        *(partial(start, number) for number in range(len(jobs))),
+        *[help_others] * threads,
+    ]
     try:
         with ThreadPool(1) as fetcher, ThreadPool(threads) as pool:
             pool.map_async(guarded(call), work, chunksize=1, callback=lambda _: to_judge.put(None))
