@@ -51,14 +51,15 @@ class Report:
             yield f"Judged by {leader.rubric}:"
         attempts = [attempt for stats in ranked for attempt in stats.attempts]
         yield from missing_evidence_notes(attempts)
-        if any(attempt.unverified for attempt in attempts) and not any(MERGEABLE.read(attempt) for attempt in attempts):
+        none_mergeable = not any(MERGEABLE.read(attempt) for attempt in attempts)
+        if none_mergeable and any(attempt.unverified for attempt in attempts):
             yield "No patch is shown to be mergeable."
             yield from self._by_score(ranked)
         elif not leader[MERGEABLE].known:
             yield "Too little is scored to say which patches are mergeable."
         elif len(ranked) == 1:
             yield f"“{leader.name}” has {_rate(leader, MERGEABLE)}."
-        elif not any(MERGEABLE.read(attempt) for attempt in attempts):
+        elif none_mergeable:
             yield "No agent has a mergeable patch."
         else:
             level = ranked[1][MERGEABLE].bounds == leader[MERGEABLE].bounds

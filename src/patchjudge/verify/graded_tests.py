@@ -204,7 +204,7 @@ def _target_files(shell: Shell, task: Task, command: str) -> list[str]:
     """Files that the target ids name or, failing that, the test modules that the command would run."""
     listing = shell.run("git ls-files -z", max_output=2**28).output.decode(errors="surrogateescape")
     tracked = [path for path in listing.split("\0") if path and is_inside(path)]
-    if named := _named_by_targets(task, tracked):
+    if named := files_with(task.fail_to_pass + task.pass_to_pass, task, tracked):
         return [path for path in named if role(path) is Role.TEST]
 
     modules = [path for path in tracked if TEST_MODULE.search(path) and PurePosixPath(path).is_relative_to(task.folder)]
@@ -214,8 +214,8 @@ def _target_files(shell: Shell, task: Task, command: str) -> list[str]:
     return [] if has_lists(task) else modules
 
 
-def _named_by_targets(task: Task, tracked: list[str]) -> list[str]:
-    tests = (*task.fail_to_pass, *task.pass_to_pass)
+def files_with(tests: Collection[str], task: Task, tracked: list[str]) -> list[str]:
+    """Those of the `tracked` files that these pytest or unittest ids name."""
     paths = {file_of(test).removeprefix("./") for test in tests}
     paths |= {from_root(task, path) for path in paths}
     unittest_ids = filter(None, map(UnittestId.at_end_of, tests))

@@ -121,23 +121,19 @@ def test_a_fix_that_works_only_once_is_incomplete(check):
 def test_lifting_the_exception_that_is_the_bug_in_more_places_is_no_regression(tmp_path, shop):
     base = BASE.replace(BUG, f"if sum(prices) < discount:\n        raise ValueError\n    {BUG}")
     reference = base.replace("< discount:", "< discount > 20:").replace(BUG, "return max(0, sum(prices) - discount)")
-    task = shop("native").replace(
-        repo=str(tmp_path),
-        base_commit=commit(tmp_path, {"shop.py": base, "tests/test_total.py": TESTS}),
-        reference=Blob.of(patch("shop.py", base, reference)),
-    )
+    task = with_reference(shop("native"), tmp_path, reference, base=base)
 
     verification = verify(task, patch("shop.py", base, REFERENCE), "native", **ONLY_PROBES)
 
     assert (states(verification)["behaviour"], rules(verification)) == ("done", [])
 
 
-def with_reference(task, folder, reference, hidden_tests=None):
+def with_reference(task, folder, reference, hidden_tests=None, base=BASE):
     """The shop's task with another fix."""
     task = task.replace(
         repo=str(folder),
-        base_commit=commit(folder, {"shop.py": BASE, "tests/test_total.py": TESTS}),
-        reference=Blob.of(patch("shop.py", BASE, reference)),
+        base_commit=commit(folder, {"shop.py": base, "tests/test_total.py": TESTS}),
+        reference=Blob.of(patch("shop.py", base, reference)),
     )
     if hidden_tests:
         task = task.replace(test_patch=Blob.of(patch("tests/test_total.py", TESTS, TESTS + hidden_tests)))

@@ -136,11 +136,12 @@ def _running(found: Difference, sources: Mapping[str, str], selector: TestSelect
     if probe.host is None:
         return _here_document("python -", body)
     # What another test does in its body is no part of this one's set-up.
-    others = {name for name in tests_of(sources[probe.host.path]) if name not in names_in("\n".join(body)).reads}
+    tests = tests_of(sources[probe.host.path])
+    others = tests.keys() - names_in("\n".join(body)).reads
     nodes = statements(sources[probe.host.path])
     module = [ast.unparse(node) for node in nodes if not (isinstance(node, ast.FunctionDef) and node.name in others)]
     needed = [module[index] for index in needed_for([*module, "\n".join(body)], [len(module)])[:-1]]
-    decorated = tests_of(sources[probe.host.path])[probe.host.test].decorator_list
+    decorated = tests[probe.host.test].decorator_list
     if found.entry.reference.fixtures or decorated or any(step.startswith("from .") for step in (*needed, *body)):
         return _as_a_test(probe.host, body, sources[probe.host.path], selector)
     used = {name for step in (*needed, *body) for name in names_in(step).reads}

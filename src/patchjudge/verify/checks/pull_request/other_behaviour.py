@@ -25,7 +25,8 @@ from patchjudge.verify.checks.pull_request.branch import Branch, count
 from patchjudge.verify.checks.pull_request.mutants import Part
 from patchjudge.verify.checks.ranking import ranked
 from patchjudge.verify.checks.task_cache import TaskCache
-from patchjudge.verify.reports import UnittestId, function_of
+from patchjudge.verify.graded_tests import files_with
+from patchjudge.verify.reports import function_of
 from patchjudge.verify.targets import with_status
 
 RULE = "other-behaviour"
@@ -37,8 +38,8 @@ def check(branch: Branch) -> str:
     if not focus.scopes:
         raise Skipped("Only Python code that was there before can be compared, and it changes none.")
     behaviour.require_probes_can_run(branch.context)
-    own_tests = new_tests.loads_without(branch)
-    task = _probed_task(branch, focus, own_tests=own_tests)
+    own_tests, tests = new_tests.loads_without(branch), _tests_of_the_change(branch)
+    task = _probed_task(branch, focus, tests, own_tests=own_tests)
     entries = probe_set.for_a_patch(task, focus).entries
     if not entries:
         raise Skipped("No test that reaches the change could be varied.")
@@ -50,7 +51,6 @@ def check(branch: Branch) -> str:
     if not (traces := run(behaviour.batches_for(entries))):
         raise Skipped("The old tests that reach the change cannot be loaded with it.")
     found = [each for entry in entries if entry.probe.id in traces for each in _first(entry, traces[entry.probe.id])]
-    tests = _tests_of_the_change(branch)
     found = [each for each in found if not (is_nonsense(each) or _is_accounted_for(branch, task, tests, each))]
     found.sort(key=lambda each: (not _is_in_doubt(branch, focus, each), clarity(each)))
 
@@ -86,9 +86,9 @@ def _old_code(branch: Branch) -> Focus:
     return Focus(scopes, focus.constants, focus.types)
 
 
-def _probed_task(branch: Branch, focus: Focus, *, own_tests: bool) -> ProbedTask:
-    """Its targets are the tests of the change, or else the one that names the changed code most."""
-    cache, targets = branch.cache, _tests_of_the_change(branch) if own_tests else {}
+def _probed_task(branch: Branch, focus: Focus, tests: dict[str, set[str]], *, own_tests: bool) -> ProbedTask:
+    """Its targets are the `tests` of the change, or else the one that names the changed code most."""
+    cache, targets = branch.cache, tests if own_tests else {}
     if own_tests and branch.tests:
         files = {change.path: None if change.deleted else File(b"".join(change.after)) for change in branch.tests}
         cache = cache.with_tests(files, branch.context.patch)
@@ -137,9 +137,8 @@ def _tests_of_the_change(branch: Branch) -> dict[str, set[str]]:
     tests = written_tests(branch.context)
     for test in with_status("failed", branch.before):
         if branch.after.statuses.get(test) == "passed":
-            endings = tuple(unittest.module_endings) if (unittest := UnittestId.parse(test)) else ()
-            modules = (path for path in branch.cache.test_files if f"/{path}".endswith(endings))
-            tests.setdefault(next(modules, branch.path_of(test)), set()).add(function_of(test))
+            files = files_with([test], branch.cache.task, branch.cache.test_files)
+            tests.setdefault(files[0] if files else branch.path_of(test), set()).add(function_of(test))
     return tests
 
 
