@@ -1,6 +1,7 @@
 """Installing a repository's base commit, and the packages that its tests need, into a prepared tree."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -32,6 +33,16 @@ _PACKAGES, _TOOLS = "/opt/packages", "/opt/tools"
 _INSTALL = "python -m pip install --no-deps --no-index --no-build-isolation --no-compile --editable ."
 # SWE-bench's parsers read pytest's short summary. Its images edit tox.ini to get one; its other scripts pass `-rA`.
 _REPORT_ALL = 'import os; os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "") + " -rA"\n'
+_PRINT_BROKEN = """
+import sys
+for name in sys.argv[1:]:
+    try:
+        __import__(name.replace("-", "_"))
+    except ImportError:
+        pass
+    except BaseException:
+        print("\\nbroken:", name)
+"""
 
 
 class PythonEnvironment(Record):
@@ -122,11 +133,22 @@ class PythonBuilder:
                 [*wanted.required, *(one for one in wanted.optional if name_of(one) not in lacking)], []
             )
         package_set = resolver.install(wanted)
+        if broken := self._broken_imports(package_set, wanted.from_conda):
+            kept = [one for one in wanted.optional if one not in broken]
+            package_set = resolver.install(Dependencies(wanted.required, kept))
+            package_set = replace(package_set, left_out=(*package_set.left_out, *broken))
         built = self._environment_with(package_set).replace(
             tools=tools and tools.folder.name, install=install and self._in_project(install)
         )
         self._precompile(built, package_set, [name.replace("-", "_"), "tox", *tests])
         return built
+
+    def _broken_imports(self, package_set: PackageSet, names: Collection[str]) -> list[str]:
+        """The packages that raise when imported. Tests allow for a missing package, but not for such a one."""
+        if not names:
+            return []
+        printed = self._run(self._environment_with(package_set), "python", "-c", _PRINT_BROKEN, *sorted(names))
+        return [name for name in sorted(names) if f"broken: {name}" in printed.splitlines()]
 
     def _require_plain_files(self) -> None:
         """A patch's build could leave links where this process reads and writes next, outside any sandbox."""
@@ -148,7 +170,7 @@ class PythonBuilder:
         (self._site / "siblings.pth").write_text("".join(f"{folder}\n" for folder in folders))
         theirs = requirements(line for other in others.values() for line in other.declared[""])
         required = [line for line in [*own.required, *theirs] if name_of(line) not in others]
-        return Dependencies(required, [line for line in own.optional if name_of(line) not in others])
+        return replace(own, required=required, optional=[line for line in own.optional if name_of(line) not in others])
 
     def _install_project(self, command: str) -> PackageSet:
         wanted = self._project.build_requirements

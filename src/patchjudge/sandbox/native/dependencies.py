@@ -42,6 +42,8 @@ class Dependencies:
     required: list[str]
     optional: list[str]
     """Each is left out if it cannot be had."""
+    from_conda: frozenset[str] = frozenset()
+    """The optional ones that only a conda file names. The index may know another project by that name."""
 
 
 def find_dependencies(
@@ -60,11 +62,15 @@ def find_dependencies(
 
     optional = [line for name, lines in groups if name in chosen for line in lines]
     optional += _follow_includes(project, Path(), project.ini("tox.ini", "testenv", "deps"), set())
-    optional += _mentioned([*(line for _, lines in groups for line in lines), *_conda(project)], test_code)
+    optional += _mentioned((line for _, lines in groups for line in lines), test_code)
     required = [*declared.get("", []), *(package for use, package in _RUNNERS.items() if re.search(use, command))]
     if not declared.get(""):
         optional += files.get("", [])
-    return Dependencies(requirements(required), requirements([*optional, "pip", "setuptools"]))
+    required, optional = requirements(required), requirements([*optional, "pip", "setuptools"])
+    from_conda = frozenset(map(name_of, _mentioned(_conda(project), test_code))) - set(
+        map(name_of, required + optional)
+    )
+    return Dependencies(required, optional + sorted(from_conda), from_conda)
 
 
 def local_dependencies(project: Project) -> dict[str, Project]:
