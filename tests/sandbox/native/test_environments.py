@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from patchjudge.records.base import Blob
 from patchjudge.records.errors import DependencyError, SandboxError, TaskError
 from patchjudge.records.task import Task
 from patchjudge.sandbox import environment_for
@@ -49,12 +50,13 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def build(cache, tmp_path_factory):
-    def build(files=FILES, day=datetime(2026, 1, 1, tzinfo=UTC), script=None, **override):
+    def build(files=FILES, day=datetime(2026, 1, 1, tzinfo=UTC), script=None, test_patch=None, **override):
         repo = tmp_path_factory.mktemp("repo")
         with pytest.MonkeyPatch.context() as variables:
             variables.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
             base = commit(repo, files)
         command = {"eval_script": script} if script else {"test_command": "python check.py"}
+        command |= {"test_patch": Blob.of(test_patch)} if test_patch else {}
         task = Task(instance_id="w", problem_statement="", repo=str(repo), base_commit=base, created_at=day, **command)
         return environment_for(task, settings_for("native", cache=cache, environments={"*": override}))
 
@@ -199,3 +201,15 @@ def test_another_package_of_the_monorepo_comes_from_the_tree(cache, tmp_path, ap
     task = Task(instance_id="w", problem_statement="", repo=str(tmp_path), folder="app", test_command="true")
     environment = environment_for(task, settings_for("native", cache=cache, environments={"*": {"python": PYTHON}}))
     assert (version(environment, "manual"), version(environment)) == ("own", "1")
+
+
+def test_a_conda_files_package_is_left_out_if_its_namesake_cannot_be_imported(build, index):
+    index.publish("maps", "1", "2019-01-01", files={"maps.py": "raise RuntimeError('You want another project')"})
+    files = FILES | {"environment.yml": "name: w\ndependencies:\n  - maps\n  - manual\n", "test_w.py": ""}
+    files["METADATA"] = "Name: widget\nVersion: 1\n"
+
+    environment = build(files, test_patch=patch("test_w.py", "", "import maps\nimport manual\n"), python=PYTHON)
+
+    assert version(environment, "manual") == "1"
+    assert "No module named 'maps'" in output(environment, "python -c 'import maps'")
+    assert "without maps" in environment.info.description
