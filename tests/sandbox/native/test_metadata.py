@@ -53,6 +53,12 @@ def test_a_test_extra_is_preferred_to_a_development_one_unless_the_command_names
     assert wanted(project({}), declared, "pip install -e .[dev]") == {"mock", "black"}
 
 
+@pytest.mark.parametrize("option", ["deps", "commands"])
+def test_an_extra_that_tox_installs_by_hand_is_wanted(project, option):
+    files = {"tox.ini": f"[testenv]\n{option} =\n  {'pip install ' if option == 'commands' else ''}-e .[xml]\n"}
+    assert wanted(project(files), {"xml": ["lxml"], "docs": ["sphinx"]}) == {"lxml"}
+
+
 def test_optional_packages_come_only_when_the_tests_name_them(project):
     files = {"ci/envs/full.yml": "name: x\nchannels:\n  - forge\ndependencies:\n  - plots-base=2\n  - unused\n"}
     code = "import plots, forge, unlisted\n@requires_fast\ndef test(): ..."

@@ -32,6 +32,7 @@ _REQUIREMENT_FILES = (
 )
 _CONDA_FILES = ("environment*.y*ml", "ci/*.y*ml", "ci/*/*.y*ml")
 
+_EXTRAS = re.compile(r"\.\[([\w, -]{1,200})\]")
 _RELATIVE_PATH = re.compile(r"^(?:-e\s+|--editable[\s=]+)?(\.\.[^\s\[#\0]{0,200})", re.MULTILINE)
 
 
@@ -57,7 +58,11 @@ def find_dependencies(
     groups = [*declared.items(), *_dependency_groups(project), *files.items()]
     chosen = [name for name, _ in groups if _FOR_TESTS.fullmatch(name)]
     chosen = chosen or [name for name, _ in groups if _FOR_DEVELOPMENT.fullmatch(name)]
-    extras = [*extras, *project.ini("tox.ini", "testenv", "extras"), *re.findall(r"\.\[([\w, -]{1,200})\]", command)]
+    installs = [
+        command,
+        *(line for option in ("deps", "commands") for line in project.ini("tox.ini", "testenv", option)),
+    ]
+    extras = [*extras, *project.ini("tox.ini", "testenv", "extras"), *_EXTRAS.findall("\n".join(installs))]
     chosen += [canonicalize_name(name.strip()) for line in extras for name in line.split(",") if name.strip()]
 
     optional = [line for name, lines in groups if name in chosen for line in lines]

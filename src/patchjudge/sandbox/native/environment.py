@@ -44,8 +44,10 @@ from patchjudge.util.redact import Secrets
 
 _SCRATCH = "/var/patchjudge"
 
-_BUILD_VERSION = 1
+_BUILD_VERSION = 2
 """Raised whenever the same task would now be prepared differently."""
+_DIGEST_VERSION = 1
+"""Raised if an environment with the same packages would now behave differently. Saved results are then made again."""
 _LONG_AGO = 1_000_000_000
 _GIT_EXCLUDE = "__pycache__/\n*.egg-info/\n.pytest_cache/\n"
 
@@ -339,7 +341,7 @@ def _load_prepared(
     mounts = {str(path): path for path in (path.expanduser().absolute() for path in override.mounts)}
     info = EnvironmentInfo(
         sandbox="native",
-        digest=digest(_BUILD_VERSION, base.name, override, contents),
+        digest=digest(_DIGEST_VERSION, base.name, override, contents),
         description=f"{description}; not an official image",
     )
     config = replace(config, readable={**config.readable, **mounts}, env={**config.env, **override.env})
