@@ -6,7 +6,7 @@ first, and the rest only if one of them passes.
 
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache
 
 from patchjudge.records.finding import Severity
 from patchjudge.records.verification import Check, Outcome, Verification
@@ -30,6 +30,8 @@ class PartialCredit:
     def __init__(self, controls: Controls) -> None:
         self._controls = controls
         self._choosing = threading.Lock()
+        # Under Python 3.11, a `cached_property` would make every task wait for this one's controls.
+        self._first_targets = cache(self._choose_first_targets)
 
     def grade(self, patch: bytes, *, on_first_run: Callable[[Verification], None]) -> Verification:
         """As `grade_patch`, but the targets that a failing patch passes must be real passes too."""
@@ -48,7 +50,7 @@ class PartialCredit:
         """The graded run of the first tests, if the others could not change the reward."""
         controls = self._controls
         with self._choosing:
-            first = self._first_targets
+            first = self._first_targets()
         if first is None or controls.saved_run_of(patch):
             return None
         graded = first.grade(controls.runner.run(patch, only=first.all))
@@ -58,8 +60,7 @@ class PartialCredit:
             graded = grade_with_reruns(patch, first, controls, first=graded).graded
         return graded.replace(checks=(*graded.checks, _STOPPED)) if _settles_it(graded) else None
 
-    @cached_property
-    def _first_targets(self) -> Targets | None:
+    def _choose_first_targets(self) -> Targets | None:
         """None unless the reference passes them alone, and in much less time than all the tests take."""
         controls, targets = self._controls, self._controls.targets()
         if not (targets.fail_to_pass and targets.pass_to_pass) or _seconds(controls.empty()) < _SLOW_SECONDS:

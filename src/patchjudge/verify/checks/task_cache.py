@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, Literal, TypeVar
 
@@ -74,10 +73,10 @@ class TaskCache:
     def selector(self) -> TestSelector:
         return self.once("selector", lambda: TestSelector(self.runner, self._paths))
 
-    @cached_property
+    @property
     def reference_changes(self) -> list[FileChange]:
         """The reference's changes to Python source files."""
-        return python_changes(run.files) if (run := self.controls.reference()) else []
+        return self.once("changes", lambda: python_changes(run.files) if (run := self.controls.reference()) else [])
 
     @contextmanager
     def sandbox(self, control: Control, *, hidden: bool = True) -> Iterator[PatchedSandbox]:
