@@ -59,6 +59,28 @@ def test_a_pass_that_a_check_shows_wrong_ranks_between(make_task, edit):
     assert 0.5 < graded.value < 0.6
 
 
+def test_a_task_whose_controls_are_slow_holds_up_no_other(make_task, edit, tmp_path):
+    waits = f"touch {tmp_path}/begun; until [ -e {tmp_path}/go ]; do sleep 0.05; done; {sys.executable}"
+    fix = edit(REWORDED, fixed=True)
+    with (
+        Reward([make_task("slow", python=waits), make_task()], workers=2, **QUICK) as reward,
+        ThreadPoolExecutor() as pool,
+    ):
+        slow = pool.submit(reward, "slow", fix)
+        try:
+            eventually((tmp_path / "begun").exists)
+            assert pool.submit(reward, "calc", fix).result(timeout=60) == 1
+        finally:
+            (tmp_path / "go").touch()
+        assert slow.result() == 1
+
+
+def test_a_missing_grader_is_an_error_at_once_and_not_a_reward_of_none(make_task, monkeypatch):
+    monkeypatch.setattr("patchjudge.verify.official.missing_grader", lambda: "Install the extra.")
+    with pytest.raises(InputError, match="Install the extra"):
+        Reward([make_task(eval_script="pytest", log_parser="parse_log_pytest")], **QUICK)
+
+
 def test_equal_patches_are_tested_once_for_threads_coroutines_and_the_audit(make_task, edit, tmp_path):
     fix = edit(REWORDED, fixed=True)
 

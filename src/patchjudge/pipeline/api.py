@@ -15,7 +15,7 @@ from patchjudge.judge.aggregate import verdict_for
 from patchjudge.pipeline.backlog import Backlog, Stage, Unfinished
 from patchjudge.pipeline.base_commits import BaseResolver, resolve_unfinished
 from patchjudge.pipeline.context import RunContext
-from patchjudge.pipeline.launch import free_finished_checkpoints, launch
+from patchjudge.pipeline.launch import free_finished_checkpoints, launch, ready_to_test
 from patchjudge.pipeline.plan import Plan, plan_attempts, plan_predictions
 from patchjudge.pipeline.redact import restore_settings
 from patchjudge.pipeline.scheduler import Watcher
@@ -29,7 +29,6 @@ from patchjudge.records.task import Task
 from patchjudge.store import Run
 from patchjudge.store.results import SpecialKey
 from patchjudge.store.writer import Writer
-from patchjudge.tasks import complete
 
 Folder = str | Path
 T = TypeVar("T")
@@ -175,14 +174,7 @@ def _context(settings: Settings, scorers: Sequence[ScorerSource]) -> RunContext:
 def _read_tasks(tasks: Iterable[Task], context: RunContext) -> list[Task]:
     """If tests are to run, the tasks are completed with what that takes."""
     tasks = _require_records(tasks, Task, "patchjudge.tasks.load_tasks")
-    if not context.tests:
-        return list(tasks)
-    from patchjudge.verify.official import missing_grader
-
-    completed = complete(tasks)
-    if any(task.eval_script for task in completed) and not context.settings.cluster and (fault := missing_grader()):
-        raise InputError(fault)
-    return completed
+    return ready_to_test(tasks, context.settings) if context.tests else list(tasks)
 
 
 def _require_records(given: Iterable[T], kind: type[T], loader: str) -> Iterable[T]:

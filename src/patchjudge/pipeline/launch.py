@@ -23,7 +23,9 @@ from patchjudge.records.base import digest
 from patchjudge.records.errors import InputError
 from patchjudge.records.run import Command, GitState, Launch
 from patchjudge.records.settings import Settings
+from patchjudge.records.task import Task
 from patchjudge.store.writer import Writer
+from patchjudge.tasks import complete
 from patchjudge.util.git import run_git, user_environment
 from patchjudge.util.plugins import locate, read_small
 
@@ -99,6 +101,16 @@ def launch_record(
         prompts=digest(read_small(prompts)) if prompts else "",
         agents={name: each.file_digest for name, each in context.agents.items()},
     )
+
+
+def ready_to_test(tasks: Iterable[Task], settings: Settings) -> list[Task]:
+    """The tasks, completed with what their tests take. Raises if their logs could not be graded here."""
+    from patchjudge.verify.official import missing_grader
+
+    completed = complete(tasks)
+    if any(task.eval_script for task in completed) and not settings.cluster and (fault := missing_grader()):
+        raise InputError(fault)
+    return completed
 
 
 def check_cluster(redacted: Collection[str]) -> None:

@@ -18,7 +18,7 @@ from patchjudge.config import amend, load_settings
 from patchjudge.judge import PatchJudge
 from patchjudge.judge.workers import cores
 from patchjudge.pipeline.base_commits import BaseResolver
-from patchjudge.pipeline.launch import check_cluster
+from patchjudge.pipeline.launch import check_cluster, ready_to_test
 from patchjudge.pipeline.plan import refuse_credentials
 from patchjudge.pipeline.redact import redacted_settings
 from patchjudge.records.base import Blob, as_bytes, digest
@@ -31,7 +31,7 @@ from patchjudge.records.verification import Tally
 from patchjudge.reward.audit import Audit
 from patchjudge.reward.order import Grade, Tier, grade
 from patchjudge.reward.warm import Bounds, Tested, WarmTasks
-from patchjudge.tasks import complete, load_tasks
+from patchjudge.tasks import load_tasks
 
 if TYPE_CHECKING:
     from patchjudge.reward.cluster import ClusterTasks
@@ -73,7 +73,8 @@ class Reward:
             if not isinstance(bound, int) or bound < 1:
                 raise InputError(f"{name} is {bound!r:.40}; give a whole number of at least 1.")
         self.settings = settings.replace(**_FIXED)
-        self.tasks = _by_id(load_tasks(tasks, split=split) if isinstance(tasks, str | Path) else tasks)
+        given = _by_id(load_tasks(tasks, split=split) if isinstance(tasks, str | Path) else tasks)
+        self.tasks = {task.instance_id: task for task in ready_to_test(given.values(), self.settings)}
         self._bounds, self._out = Bounds(warm_tasks, cache_mb), Path(out).absolute() if out else None
         self._sessions: dict[int, _Session] = {}
         self._locks: dict[int, threading.Lock] = {}
@@ -278,7 +279,7 @@ def _by_id(given: Iterable[Task]) -> dict[str, Task]:
             raise InputError(f"{task.instance_id} is the id of two different tasks.")
     if not tasks:
         raise InputError("There are no tasks to give rewards for.")
-    return {task.instance_id: task for task in complete(tasks.values())}
+    return tasks
 
 
 def _as_patch(patch: Patch) -> Blob | None:

@@ -12,6 +12,7 @@ from patchjudge.pipeline.audit import trial
 from patchjudge.pipeline.audit.attempts import review_attempts
 from patchjudge.pipeline.audit.statement import review_statement
 from patchjudge.pipeline.base_commits import BaseResolver
+from patchjudge.pipeline.launch import ready_to_test
 from patchjudge.pipeline.task_work import TaskWork
 from patchjudge.records.audit import Audit, Flaw
 from patchjudge.records.errors import InputError, SandboxError
@@ -20,7 +21,6 @@ from patchjudge.records.task import Task
 from patchjudge.store import Run
 from patchjudge.store.folder import check_destination
 from patchjudge.store.work_folder import WorkFolder
-from patchjudge.tasks import complete
 from patchjudge.tasks.writing import dump, row_of
 from patchjudge.util.redact import Secrets, redact
 
@@ -77,7 +77,7 @@ def audit(
         raise InputError(f"There is no flaw {unknown[0]!r} to drop. Choose from {', '.join(Flaw)}, or give none.")
     if repeats < 1 or mutants < 0:
         raise InputError("--repeats must be at least 1, and --mutants at least 0.")
-    chosen = [task.replace(audit=None) for task in (complete(tasks) if settings.tests else tasks)]
+    chosen = [task.replace(audit=None) for task in (ready_to_test(tasks, settings) if settings.tests else tasks)]
     check_destination(Path(out), map(Path, from_runs))
     attempts = review_attempts(map(Run.open, from_runs), {task.instance_id for task in chosen})
     if from_runs and not attempts:

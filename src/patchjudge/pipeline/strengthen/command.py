@@ -15,7 +15,7 @@ from patchjudge.config import amend, load_settings
 from patchjudge.diff import parse
 from patchjudge.judge.workers import cores
 from patchjudge.pipeline.context import RunContext
-from patchjudge.pipeline.launch import launch_record
+from patchjudge.pipeline.launch import launch_record, ready_to_test
 from patchjudge.pipeline.plan import plan_attempts
 from patchjudge.pipeline.redact import restore_settings
 from patchjudge.pipeline.result_store import FolderStore
@@ -35,7 +35,6 @@ from patchjudge.store import Run
 from patchjudge.store.folder import check_destination
 from patchjudge.store.work_folder import OutputFile
 from patchjudge.store.writer import Writer
-from patchjudge.tasks import complete
 from patchjudge.tasks.extra_tests import dump
 from patchjudge.util.limits import Spent
 
@@ -71,7 +70,7 @@ def strengthen(
     """
     settings = amend(settings, changes) if settings else load_settings(**changes)
     out = Path(out).absolute()
-    chosen = [task.replace(extra_test_patch=None) for task in complete(tasks)]
+    chosen = [task.replace(extra_test_patch=None) for task in ready_to_test(tasks, settings)]
     if not out.parent.is_dir() or out.is_dir():
         raise InputError(f"Cannot write {out}. Give --out the name of a file in a folder that exists.")
     passing = _passing_patches(chosen, [Run.open(path) for path in from_runs], settings)
