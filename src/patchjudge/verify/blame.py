@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from patchjudge.records.verification import Check, Outcome, Verification
 from patchjudge.verify.controls import Controls
-from patchjudge.verify.reruns import RunAgain, next_to_try, rerun_failures, selection_for
+from patchjudge.verify.reruns import AT_ONCE, RunAgain, next_to_try, rerun_failures, selection_for
 from patchjudge.verify.targets import WHOLE_COMMAND, Targets, failures, first_few, is_step, results_of
 
 CONTROL_RUNS = 20
 WHOLE_CONTROL_RUNS = 10
 """Further runs of the whole command, for a test that flips only in the company of others."""
-_AT_ONCE = 3
-"""One real failure is enough, so a patch that breaks many tests does not run them all again."""
 
 
 class GradedRun(NamedTuple):
@@ -72,11 +70,11 @@ class _FailureAnalysis:
     def rerun(self, first: Verification) -> GradedRun:
         """Run the failures again with the patch, and then with the control, to see whose they are."""
         never_fails = partial(self.controls.always_passed, runs=CONTROL_RUNS)
-        run = rerun_failures(first, self.again, self._failing, at_once=_AT_ONCE, is_steady=never_fails)
+        run = rerun_failures(first, self.again, self._failing, at_once=AT_ONCE, is_steady=never_fails)
         whole = not results_of(first).steered and not self.controls.runner.task.eval_script
 
         # A test that keeps failing is the patch's fault, unless the control now fails it too.
-        if persistent := next_to_try(self._failing(run), _AT_ONCE):
+        if persistent := next_to_try(self._failing(run), AT_ONCE):
             comparable = self._passed_by_control(persistent)
             if not comparable:
                 return self.conclude(run)
@@ -86,7 +84,7 @@ class _FailureAnalysis:
             # The control fails them by chance, for want of the tests before them, or from now on.
             if lost := self._no_longer_passing(control, self._passed_by_control(self._failing(run))):
                 return self._set_aside(lost, first)
-            run = rerun_failures(run, self.again, self._failing, whole=True, at_once=_AT_ONCE)
+            run = rerun_failures(run, self.again, self._failing, whole=True, at_once=AT_ONCE)
             whole = True
         if self._failing(run) or not (flipped := self._failing(first)):
             return self.conclude(run)
@@ -94,7 +92,7 @@ class _FailureAnalysis:
         # Every failure passed in a rerun. That clears the patch only if the tests are flaky without it too.
         steady = self._not_flaky(flipped, CONTROL_RUNS, whole=whole)
         if steady and not whole:
-            if self._failing(rerun_failures(first, self.again, self._failing, whole=True, at_once=_AT_ONCE)):
+            if self._failing(rerun_failures(first, self.again, self._failing, whole=True, at_once=AT_ONCE)):
                 return self.conclude(first)
             steady = self._not_flaky(steady, WHOLE_CONTROL_RUNS, whole=True)
         if not steady:

@@ -18,7 +18,7 @@ from patchjudge.records.errors import NeedsNetwork, SandboxError, TaskError
 from patchjudge.records.verification import Outcome, Results, Verification
 from patchjudge.verify import rebuild
 from patchjudge.verify.graded_tests import reference_paths
-from patchjudge.verify.reruns import Failing, rerun_failures
+from patchjudge.verify.reruns import AT_ONCE, Failing, rerun_failures
 from patchjudge.verify.runner import TestFiles, TestRunner
 from patchjudge.verify.targets import (
     Targets,
@@ -254,7 +254,9 @@ class Controls:
                 if saved is None:
                     log.append(run)
                 again = partial(self.runner.run, patch, tests=tests)
-                run = rerun_failures(run, again, self._failures_to_rerun(name, results_of(run)))
+                # One listed test that the reference keeps failing is enough to give up on this environment.
+                at_once = AT_ONCE if name == "reference" and has_lists(self._task) else None
+                run = rerun_failures(run, again, self._failures_to_rerun(name, results_of(run)), at_once=at_once)
                 if name == "reference" and saved is None and self._passes_the_lists(run):
                     self.note_pass()
                 self._runs[name] = run

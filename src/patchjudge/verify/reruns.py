@@ -14,6 +14,8 @@ from patchjudge.verify.targets import WHOLE_COMMAND, failed_steps, is_step, name
 RERUNS = 5
 WHOLE_RERUNS = 3
 """Fewer where each costs a run of the whole command."""
+AT_ONCE = 3
+"""One real failure is enough, so a patch that breaks many tests does not run them all again."""
 _GOOD: tuple[Status, ...] = ("passed", "xfailed")
 
 Failing = Callable[[Verification], Sequence[str]]
