@@ -26,6 +26,8 @@ UV = "/opt/uv"
 # Before these days the tools could not make an editable install, or build a package for uv.
 _TOOLS_SINCE = dict.fromkeys(("pip", "setuptools", "wheel", "editables"), date(2021, 12, 1))
 _TOOLS_SINCE |= dict.fromkeys(("flit-core", "poetry-core"), date(2022, 3, 15))
+# Its old releases were all uploaded again then. Without it, uv falls back on a pytest of 2018 and reports no error.
+_TOOLS_SINCE["atomicwrites"] = date(2022, 7, 9)
 _UV_VARIABLES = {"UV_CACHE_DIR": "/store/uv", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1"}
 _TOO_NEW = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer")
 _NO_WHEEL = re.compile(r"Wheels\s+are\s+required\s+for\s+`([\w.-]+)`")
@@ -94,7 +96,7 @@ class Resolver:
             options += [f"--no-emit-package={self.project}"] if self.project else []
             self._uv(folder, "compile", "wanted.txt", *options)
 
-        key = digest(self.python.minor, self.day, wanted, self.overrides, self.preferred, self.project)
+        key = digest(self.python.minor, self.day, _TOOLS_SINCE, wanted, self.overrides, self.preferred, self.project)
         key = key if self.may_build is None else digest(key, self.may_build)
         pins = cached(self.store / "resolved" / key, resolve) / "pins.txt"
         return tuple(line for line in pins.read_text().splitlines() if line[:1].isalnum())
