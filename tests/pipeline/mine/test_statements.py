@@ -49,6 +49,19 @@ def test_a_commit_message_loses_what_points_to_the_fix_or_to_people():
 
 
 @pytest.mark.parametrize(
+    "message",
+    [
+        "Cut a text at `<!--`\n\nEven if `-->` never comes.",
+        "Cut a text at <!-- too\n\nIt need not be closed.",
+        "Read these\n\n```yaml\nreviewed-by: name\ntitle: a <!-- b --> c (#12)\n```",
+        "Read this option\n\nsort-by: name",
+    ],
+)
+def test_code_that_looks_like_a_comment_or_a_trailer_stays(message):
+    assert original(COMMIT, f"Fix #14: {message}", None).text == message
+
+
+@pytest.mark.parametrize(
     ("remote", "found"),
     [
         ("git@github.com:acme/calc.git", True),

@@ -24,10 +24,12 @@ _DRAFTS = 2
 _NUMBER = r"(?:(?:[\w.-]{1,100}/[\w.-]{1,100})?#\d+|https://[\w.-]+/[\w.-]+/[\w.-]+/(?:pull|issues|commit)/[\w#-]+)"
 _POINTS_TO_THE_FIX = any_of(
     rf"""
-    <!--(?s:.*?)(?:-->|\Z)
+    (?P<code>^[ \t]*```[^`\n]*$(?s:.*?)^[ \t]*```|`[^`\n]+`)
+    <!--(?s:(?!<!--).)*?-->
     [ \t]?\((?:{CLOSES})?{_NUMBER}(?:, {_NUMBER})*\)
-    \b{CLOSES}{_NUMBER}[.,]?
-    ^[ \t]*(?:[\w-]{{1,30}}-by|change-id|claude-session): .*
+    \b{CLOSES}{_NUMBER}[.,:]?
+    ^[ \t]*(?:(?:signed-off|co-authored|reviewed|reported|tested)-by|change-id|claude-session): .*
+    ^[ \t]*[\w-]{{1,30}}-by: .*@.*
     ^(?:\* )?merge (?:pull request|(?:remote-tracking )?branch) .*
     ^\(cherry picked from .*
     ^-{{9}}$
@@ -101,8 +103,11 @@ def _ask(client: llm.Client, messages: list[Message], replies: Log[Message]) -> 
 
 
 def _cleaned(text: str) -> str:
-    """Without a template's comments, the names of people, and the numbers by which an agent could look up the fix."""
-    kept = _POINTS_TO_THE_FIX.sub("", text[:LONGEST_STATEMENT].replace("\r\n", "\n"))
+    """Without a template's comments, the names of people, and the numbers by which an agent could look up the fix.
+
+    Code in backticks stays as it is.
+    """
+    kept = _POINTS_TO_THE_FIX.sub(r"\g<code>", text[:LONGEST_STATEMENT].replace("\r\n", "\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(map(str.rstrip, kept.split("\n")))).strip()
 
 
