@@ -42,6 +42,11 @@ def test_bytes_are_not_decoded(shell):
     assert applied.after["crlf.txt"].data == b"caf\xe9\r\nnew\r\n"
 
 
+def test_a_patch_that_lost_the_crs_of_its_file_gets_them_back(shell):
+    applied = apply(shell, b"--- a/crlf.txt\n+++ b/crlf.txt\n@@ -1,2 +1,2 @@\n caf\xe9\n-old\n+new\n")
+    assert (applied.method, applied.after["crlf.txt"].data) == ("git apply, after mending", b"caf\xe9\r\nnew\r\n")
+
+
 def test_mending_is_recorded(shell):
     assert apply(shell, f"```diff\n{FIX}```".encode()).method == "git apply, after mending"
 

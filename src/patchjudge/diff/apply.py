@@ -205,8 +205,18 @@ def _unapplied_section(section: Section, tree: Mapping[str, bytes | None]) -> Se
     if not header.new_path:
         return section
     lines = split_lines(text)
-    hunks = [hunk if _fits(hunk, text, lines) else _unapplied_hunk(hunk, lines) for hunk in section.hunks]
-    return Section(header, [hunk for hunk in hunks if hunk])
+    hunks = map(_with_crlf, section.hunks) if 0 < text.count("\r\n") == text.count("\n") else section.hunks
+    rest = [hunk if _fits(hunk, text, lines) else _unapplied_hunk(hunk, lines) for hunk in hunks]
+    return Section(header, [hunk for hunk in rest if hunk])
+
+
+def _with_crlf(hunk: HunkText) -> HunkText:
+    """A hunk for a CRLF file loses its CRs when a model writes it, or a program reads it as text."""
+    marked = hunk.marked
+    old = [line for mark, line in marked if mark != "+" and line.endswith("\n")]
+    if not old or any(line.endswith("\r\n") for _, line in marked):
+        return hunk
+    return write_hunk(*hunk.first_lines(), [(mark, line.replace("\n", "\r\n")) for mark, line in marked])
 
 
 def _fits(hunk: HunkText, text: str, lines: list[str]) -> bool:
