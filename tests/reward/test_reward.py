@@ -211,6 +211,8 @@ def test_the_patch_in_a_reply_is_its_last_diff(edit):
     draft, final = edit(ADD), patch("README.md", "```\nold\n```\n", "```\nnew\n```\n")
     assert patch_in(f"First:\n```diff\n{draft}```\nBetter:\n```\n{final}```\nRun:\n```sh\npytest\n```\n") == final
     assert patch_in(draft) == draft
+    assert patch_in(f"<think>\n```diff\n{draft}```\nNo.\n</think>```diff\n{final}```</answer>") == final
+    assert patch_in(f"```diff\n{draft}```\nI put it in ```\nFinal: ```diff\n{final}``` Done.") == final
 
 
 def test_the_manuals_examples_take_the_calls_of_trl_and_verl(make_task, edit, monkeypatch):

@@ -42,7 +42,8 @@ Patch = str | bytes | None
 _FIXED: dict[str, Any] = {"tests": True, "judge_model": None, "review": False, "scorers": ()}
 _MOST_REMEMBERED = 50_000
 _CLUSTER_CALLS = 256
-_FENCE = re.compile(r"^(`{3,})(.*)$", re.MULTILINE)
+# A model may put a tag or a few words beside a fence. A line that starts as a diff's lines do holds none.
+_FENCE = re.compile(r"^(?P<before>(?:[^-+ `\n][^`\n]*)?)(?P<ticks>`{3,})(?P<after>[^`\n]*)$", re.MULTILINE)
 _DIFF_HEADER = re.compile(r"^(\+\+\+ |diff --git )", re.MULTILINE)
 
 
@@ -148,8 +149,8 @@ def patch_in(reply: str) -> str:
     patch, opening = reply, None
     for fence in _FENCE.finditer(reply):
         if opening is None:
-            opening = fence
-        elif len(fence[1]) >= len(opening[1]) and not fence[2].strip():
+            opening = fence if not fence["before"] or fence["after"].strip().isalpha() else None
+        elif len(fence["ticks"]) >= len(opening["ticks"]) and not (fence["before"] or fence["after"][:1].isalnum()):
             block, opening = reply[opening.end() + 1 : fence.start()], None
             patch = block if _DIFF_HEADER.search(block) else patch
     return patch
