@@ -1,10 +1,12 @@
+import signal
+import subprocess
 import sys
 from datetime import UTC, datetime
 
 import pytest
 
 from patchjudge.records.base import Blob
-from patchjudge.records.errors import DependencyError, SandboxError, TaskError
+from patchjudge.records.errors import DependencyError, Halted, SandboxError, TaskError
 from patchjudge.records.task import Task
 from patchjudge.sandbox import environment_for
 from support.repos import commit, patch
@@ -213,3 +215,14 @@ def test_a_conda_files_package_is_left_out_if_its_namesake_cannot_be_imported(bu
     assert version(environment, "manual") == "1"
     assert "No module named 'maps'" in output(environment, "python -c 'import maps'")
     assert "without maps" in environment.info.description
+
+
+def test_a_build_that_is_interrupted_is_not_taken_for_one_that_failed(build, monkeypatch):
+    run = subprocess.run
+
+    def interrupted(argv, **options):
+        return subprocess.CompletedProcess(argv, -signal.SIGINT) if "echo step" in argv else run(argv, **options)
+
+    monkeypatch.setattr(subprocess, "run", interrupted)
+    with pytest.raises(Halted):
+        build(python=PYTHON, install="echo step")

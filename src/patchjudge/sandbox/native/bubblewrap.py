@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from patchjudge.records.errors import PatchJudgeError
+from patchjudge.records.errors import Halted, PatchJudgeError
 
 WORKDIR = "/testbed"
 HOME = "/home/sandbox"
@@ -94,6 +94,9 @@ class BwrapConfig:
             )
         except subprocess.TimeoutExpired:
             raise BuildError(f"a step took more than {timeout:g} s; raise `build_timeout`") from None
+        if done.returncode < 0:
+            # As by Ctrl-C. Taken for a failure, it would leave a package out of an environment that is then cached.
+            raise Halted("A build was stopped from outside.")
         if done.returncode:
             raise BuildError((done.stdout + done.stderr)[-3000:].decode(errors="replace").strip())
         return done.stdout.decode(errors="replace")
