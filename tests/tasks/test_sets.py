@@ -217,6 +217,7 @@ def test_with_no_image_a_command_leaves_out_its_package_manager(rows, clones, tm
     ("name", "change", "message"),
     [
         ("live", {"test_cmds": []}, "of SWE-bench-Live cannot be tested: it has no `test_cmds` column"),
+        ("live", {"base_commit": None}, "of SWE-bench-Live cannot be tested: it has no `base_commit` column"),
         ("live", {"docker_image": "a/sweb.eval.win.b"}, "Windows"),
         ("rebench", {"install_config": {"python": "3.9"}}, "of SWE-rebench .* `install_config` has no `test_cmd`"),
         ("rebench-v2", {"image_name": None}, "no `image_name` column"),

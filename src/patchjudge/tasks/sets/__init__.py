@@ -12,7 +12,7 @@ from patchjudge.tasks.sets import (
     swe_rebench,
     swe_smith,
 )
-from patchjudge.tasks.sets.common import Columns, DataSet, Missing, Testing, test_ids
+from patchjudge.tasks.sets.common import Columns, DataSet, Missing, Testing, required, test_ids
 
 
 class TaskSet(Protocol):
@@ -47,6 +47,7 @@ def adapt(columns: Columns) -> tuple[Columns, Harness | None]:
     if columns.get("test_command") or columns.get("eval_script"):
         return columns, plain if plain.bug_branch else None
     try:
+        required(columns, "base_commit")
         testing = found.testing(columns)
         if not test_ids(columns, "FAIL_TO_PASS"):
             raise Missing("it names no test that must go from failing to passing, as `FAIL_TO_PASS` would")

@@ -33,7 +33,7 @@ def standardise(columns: Columns) -> Columns:
 
 
 def testing(columns: Columns) -> Testing:
-    repo, base = required(columns, "repo"), required(columns, "base_commit")
+    repo, base = required(columns, "repo"), columns["base_commit"]
     selected = shlex.quote(",".join(decoded(required(columns, "selected_test_files_to_run"))))
     logs = f"{RESULTS_FOLDER}/stdout {RESULTS_FOLDER}/stderr"
     harness = {
