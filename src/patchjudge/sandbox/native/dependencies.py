@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -58,23 +59,19 @@ def find_dependencies(
     groups = [*declared.items(), *_dependency_groups(project), *files.items()]
     chosen = [name for name, _ in groups if _FOR_TESTS.fullmatch(name)]
     chosen = chosen or [name for name, _ in groups if _FOR_DEVELOPMENT.fullmatch(name)]
-    installs = [
-        command,
-        *(line for option in ("deps", "commands") for line in project.ini("tox.ini", "testenv", option)),
-    ]
-    extras = [*extras, *project.ini("tox.ini", "testenv", "extras"), *_EXTRAS.findall("\n".join(installs))]
+    tox = partial(project.ini, "tox.ini", "testenv")
+    extras = [*extras, *tox("extras"), *_EXTRAS.findall("\n".join([command, *tox("deps"), *tox("commands")]))]
     chosen += [canonicalize_name(name.strip()) for line in extras for name in line.split(",") if name.strip()]
 
     optional = [line for name, lines in groups if name in chosen for line in lines]
-    optional += _follow_includes(project, Path(), project.ini("tox.ini", "testenv", "deps"), set())
+    optional += _follow_includes(project, Path(), tox("deps"), set())
     optional += _mentioned((line for _, lines in groups for line in lines), test_code)
     required = [*declared.get("", []), *(package for use, package in _RUNNERS.items() if re.search(use, command))]
     if not declared.get(""):
         optional += files.get("", [])
     required, optional = requirements(required), requirements([*optional, "pip", "setuptools"])
-    from_conda = frozenset(map(name_of, _mentioned(_conda(project), test_code))) - set(
-        map(name_of, required + optional)
-    )
+    named = set(map(name_of, required + optional))
+    from_conda = frozenset(map(name_of, _mentioned(_conda(project), test_code))) - named
     return Dependencies(required, optional + sorted(from_conda), from_conda)
 
 
